@@ -1,0 +1,1 @@
+"""Labels and images: readers, benchmarks, shots and generated scenes."""

@@ -1,0 +1,43 @@
+"""The one record that every reader yields: a Detectron2 dataset dict with class names.
+
+Pixels are continuous from 0, so a box over a whole 400 px image is (0, 0, 400, 400).
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NotRequired, TypedDict
+
+BoxKindName = Literal["upright", "oriented"]
+
+
+class Annotation(TypedDict):
+    id: int  # position in the image's label list as read; filtering never renumbers
+    name: str  # spelt as in `Dataset.classes`
+    bbox: list[float]  # x1, y1, x2, y2: the source's upright box, else the polygon's hull
+    difficult: bool  # trains as an object; in scoring, neither a hit nor a miss
+    polygon: NotRequired[list[float]]  # x1, y1, ... x4, y4, on every object of oriented data
+    ignore: NotRequired[bool]  # a crowd or a withheld label: neither object nor background
+
+
+class Record(TypedDict):
+    image_id: str  # unique in its dataset; the image's stem wherever stems are unique
+    file_name: str  # the image's path, which need not exist when only labels are used
+    height: int  # 0 where neither the labels nor the image tell
+    width: int
+    annotations: list[Annotation]
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    message: str
+    fatal: bool = False  # training or scoring on this data would be wrong
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: str  # what was read, in words for the user: "data/chips (VOC, trainval)"
+    records: list[Record]
+    classes: tuple[str, ...]
+    boxes: BoxKindName = "upright"
+    novel: tuple[str, ...] = ()  # set by a benchmark's split
+    problems: list[Problem] = field(default_factory=list)
