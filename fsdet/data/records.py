@@ -24,6 +24,7 @@ class Record(TypedDict):
     height: int  # 0 where neither the labels nor the image tell
     width: int
     annotations: list[Annotation]
+    coco_id: NotRequired[int]  # how COCO result files refer to this image
 
 
 @dataclass(frozen=True)
@@ -41,3 +42,4 @@ class Dataset:
     boxes: BoxKindName = "upright"
     novel: tuple[str, ...] = ()  # set by a benchmark's split
     problems: list[Problem] = field(default_factory=list)
+    category_ids: dict[int, str] = field(default_factory=dict)  # COCO's number for each class
