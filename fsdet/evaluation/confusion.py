@@ -1,0 +1,48 @@
+"""Which class was mistaken for which."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fsdet.data.records import Dataset
+from fsdet.evaluation.detections import Detections
+from fsdet.evaluation.matching import UNMATCHED, coco_choices, match
+from fsdet.evaluation.overlap import find_overlaps
+from fsdet.evaluation.pairing import line_up
+
+
+@dataclass(frozen=True, eq=False)
+class ConfusionTable:
+    classes: tuple[str, ...]
+    # (C + 1, C + 1) int, true class by detected class. The last column holds the missed
+    # objects, and the last row the detections on background.
+    counts: np.ndarray
+    min_score: float
+
+
+def confusion_table(
+    detections: Detections, dataset: Dataset, min_score: float = 0.5
+) -> ConfusionTable:
+    """Count what each object was detected as, among the detections that reach `min_score`.
+
+    An object goes to its best-scoring detection of any class at IoU 0.5; a second one counts
+    as background. Difficult objects and crowds are left out, with the detections on them.
+    """
+    # Naming all detected classes keeps the table's shape the same at every `min_score`.
+    detected = list(dict.fromkeys(detections.classes.tolist()))
+    names, ranking, truth = line_up(detections[detections.scores >= min_score], dataset, detected)
+    overlaps = find_overlaps(
+        replace(ranking, classes=np.zeros_like(ranking.classes)),
+        replace(truth, classes=np.zeros_like(truth.classes)),
+        dataset.boxes,
+    )
+    matches = match(coco_choices(overlaps, truth), truth, len(ranking.classes))
+    matched = matches != UNMATCHED
+
+    nothing = len(names)
+    detected_as = np.full(len(truth.classes), nothing)
+    detected_as[matches[matched]] = ranking.classes[matched]
+    counts = np.zeros((nothing + 1, nothing + 1), dtype=int)
+    np.add.at(counts, (truth.classes[truth.required], detected_as[truth.required]), 1)
+    np.add.at(counts, (nothing, ranking.classes[~matched]), 1)
+    return ConfusionTable(names, counts, min_score)

@@ -1,0 +1,59 @@
+"""Detections as columns, whatever made them and whichever kind of box they have."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """N detections on any number of images. An upright box is its four corners."""
+
+    images: np.ndarray  # (N,) str: a record's `image_id`, or the image's path or file name
+    classes: np.ndarray  # (N,) str: class names
+    scores: np.ndarray  # (N,) float
+    polygons: np.ndarray  # (N, 4, 2) float: x, y in pixels
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: np.ndarray | list[int] | slice) -> Self:
+        """The detections that a mask, indices or a slice select."""
+        return type(self)(
+            self.images[rows], self.classes[rows], self.scores[rows], self.polygons[rows]
+        )
+
+    @classmethod
+    def from_columns(
+        cls, images: ArrayLike, classes: ArrayLike, scores: ArrayLike, polygons: ArrayLike
+    ) -> Self:
+        """Detections from lists, which may be empty. A polygon may be eight numbers in a row."""
+        return cls(
+            np.asarray(images, dtype=str),
+            np.asarray(classes, dtype=str),
+            np.asarray(scores, dtype=float),
+            np.asarray(polygons, dtype=float).reshape(-1, 4, 2),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Iterable[Self]) -> Self:
+        parts = [cls.from_columns([], [], [], []), *parts]
+        return cls(
+            np.concatenate([part.images for part in parts]),
+            np.concatenate([part.classes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.polygons for part in parts]),
+        )
+
+
+def box_corners(boxes: ArrayLike) -> np.ndarray:
+    """Upright boxes (N, 4), as x1, y1, x2, y2, to polygons (N, 4, 2), clockwise on screen."""
+    return np.asarray(boxes, dtype=float).reshape(-1, 4)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+
+
+def hulls(polygons: np.ndarray) -> np.ndarray:
+    """The upright boxes (N, 4) around polygons (N, 4, 2)."""
+    return np.concatenate([polygons.min(axis=1), polygons.max(axis=1)], axis=1)

@@ -1,0 +1,96 @@
+"""Which detections overlap which objects, and by how much."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from fsdet.data.records import BoxKindName
+from fsdet.evaluation.detections import hulls
+from fsdet.evaluation.pairing import Ranking, Truth
+
+MIN_IOU = 0.5  # no metric matches below this
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    """P pairs of a detection and an object."""
+
+    detections: np.ndarray  # (P,) int: rows of the `Ranking`
+    objects: np.ndarray  # (P,) int: rows of the `Truth`
+    ious: np.ndarray  # (P,) float; with a crowd, the share of the detection that lies in it
+
+    def __getitem__(self, rows: np.ndarray) -> "Overlaps":
+        return Overlaps(self.detections[rows], self.objects[rows], self.ious[rows])
+
+
+def find_overlaps(ranking: Ranking, truth: Truth, boxes: BoxKindName) -> Overlaps:
+    """Every pair of one image and class that reaches `MIN_IOU`. Upright data compares hulls."""
+    found_hulls, true_hulls = hulls(ranking.polygons), hulls(truth.polygons)
+    image_count = 1 + max(ranking.images.max(initial=0), truth.images.max(initial=0))
+    found, true = _touching(
+        found_hulls,
+        ranking.classes * image_count + ranking.images,
+        true_hulls,
+        truth.classes * image_count + truth.images,
+    )
+    a, b, crowd = found_hulls[found], true_hulls[true], truth.crowd[true]
+    shared = _box_areas(np.hstack([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]]))
+    if boxes == "oriented":
+        ious = _polygon_ious(ranking.polygons, found, truth.polygons, true, shared, crowd)
+    else:
+        ious = _iou(shared, _box_areas(a), _box_areas(b), crowd)
+    return Overlaps(found, true, ious)[ious >= MIN_IOU]
+
+
+def _touching(
+    a: np.ndarray, a_groups: np.ndarray, b: np.ndarray, b_groups: np.ndarray
+) -> np.ndarray:
+    """The rows (2, P) of boxes `a` (N, 4) and `b` (M, 4) that touch and are of one group."""
+    # Each group gets its own stretch of the diagonal, so that one tree serves them all.
+    reach = np.abs(b).max(initial=1)
+    rows = np.flatnonzero(np.isin(a_groups, b_groups))
+
+    def spread(boxes: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        return shapely.box(*(boxes.clip(-reach, reach).T + 3 * reach * groups))
+
+    in_a, in_b = shapely.STRtree(spread(b, b_groups)).query(spread(a[rows], a_groups[rows]))
+    return np.stack([rows[in_a], in_b])
+
+
+def _polygon_ious(
+    a: np.ndarray,
+    a_rows: np.ndarray,
+    b: np.ndarray,
+    b_rows: np.ndarray,
+    shared_by_hulls: np.ndarray,
+    crowd: np.ndarray,
+) -> np.ndarray:
+    """IoU (P,) of `a[a_rows]` with `b[b_rows]`: exact where it can reach `MIN_IOU`, else 0."""
+    a, b = _shapes(a, a_rows), _shapes(b, b_rows)
+    a_areas, b_areas = shapely.area(a), shapely.area(b)
+    # Intersecting is the slow step, and this bound spares most pairs of neighbours from it.
+    at_most = np.minimum.reduce([shared_by_hulls, a_areas, b_areas])
+    close = _iou(at_most, a_areas, b_areas, crowd) >= MIN_IOU
+    shared = np.zeros(len(a))
+    shared[close] = shapely.area(shapely.intersection(a[close], b[close]))
+    return _iou(shared, a_areas, b_areas, crowd)
+
+
+def _shapes(polygons: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`polygons[rows]` as valid geometries, each built once."""
+    needed, repeats = np.unique(rows, return_inverse=True)
+    shapes = shapely.polygons(polygons[needed])
+    # Corners listed out of order cross; their hull is the box that was meant.
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.convex_hull(shapes[invalid])
+    return shapes[repeats]
+
+
+def _box_areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).clip(min=0).prod(axis=1)
+
+
+def _iou(shared: np.ndarray, found: np.ndarray, true: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+    union = np.where(crowd, found, found + true - shared)
+    return np.divide(shared, union, out=np.zeros(len(shared)), where=union > 0)

@@ -1,0 +1,156 @@
+"""Lining detections up with a dataset: which image, which class, and what is really there."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from fsdet.data.names import class_key, index_by_key
+from fsdet.data.records import Dataset, Record
+from fsdet.errors import UserError
+from fsdet.evaluation.detections import Detections, box_corners
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A dataset's M objects."""
+
+    images: np.ndarray  # (M,) int
+    classes: np.ndarray  # (M,) int
+    polygons: np.ndarray  # (M, 4, 2)
+    difficult: np.ndarray  # (M,) bool
+    crowd: np.ndarray  # (M,) bool: an annotation's `ignore`
+
+    @property
+    def required(self) -> np.ndarray:
+        """(M,) bool: the objects that it is a miss not to find."""
+        return ~(self.difficult | self.crowd)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """N detections from the best score down, with images and classes numbered as in `Truth`."""
+
+    images: np.ndarray  # (N,) int
+    classes: np.ndarray  # (N,) int
+    polygons: np.ndarray  # (N, 4, 2)
+
+    def __getitem__(self, rows: np.ndarray) -> "Ranking":
+        return Ranking(self.images[rows], self.classes[rows], self.polygons[rows])
+
+
+def line_up(
+    detections: Detections, dataset: Dataset, model_classes: Sequence[str] | None = None
+) -> tuple[tuple[str, ...], Ranking, Truth]:
+    """Number the images and classes of both sides alike.
+
+    Returns the class names (the dataset's, then any that only the detector has), the
+    detections and the objects.
+    """
+    if not (np.isfinite(detections.scores).all() and np.isfinite(detections.polygons).all()):
+        raise UserError("Some detections have a score or a corner that is not a finite number.")
+    # Equal scores rank by image, in pycocotools' order where the data has COCO ids.
+    records = sorted(dataset.records, key=lambda record: record.get("coco_id", 0))
+    image_names, image_rows = _distinct(detections.images)
+    class_names, class_rows = _distinct(detections.classes)
+
+    names = _all_classes(class_names, dataset, model_classes)
+    index = index_by_key(names)
+    images = np.array(find_images(image_names, records, dataset.source), dtype=int)[image_rows]
+    classes = np.array([index[class_key(name)] for name in class_names], dtype=int)[class_rows]
+    ranking = Ranking(images, classes, detections.polygons)
+    order = np.lexsort((images, -detections.scores))
+    return names, ranking[order], _truth(records, index, dataset.boxes == "oriented")
+
+
+def find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
+    """The position in `records` of each name: an image's id, path, file name or stem.
+
+    A path belongs to the record whose own path ends most like it, so data may have moved.
+    """
+    by_id = {record["image_id"]: position for position, record in enumerate(records)}
+    if all(name in by_id for name in names):
+        return [by_id[name] for name in names]
+
+    by_ending = defaultdict(list)
+    for position, record in enumerate(records):
+        for ending in _endings(record["file_name"]):
+            by_ending[ending].append(position)
+
+    def candidates(name: str) -> list[int]:
+        if name in by_id:
+            return [by_id[name]]
+        return next((by_ending[end] for end in _endings(name) if end in by_ending), [])
+
+    found = {name: candidates(name) for name in names}
+    if unknown := [name for name in names if not found[name]]:
+        raise UserError(
+            f"{source} lacks {len(unknown)} of the {len(names)} images with detections, such as "
+            f"{unknown[0]!r}. Choose the --data and --subset that the detections were made on."
+        )
+    claimed: dict[int, str] = {}
+    for name, (position, *others) in found.items():
+        if others:
+            raise UserError(
+                f"The detections' image {name!r} could be {records[position]['file_name']} or "
+                f"{records[others[0]]['file_name']}. Name images with their folders."
+            )
+        rival = claimed.setdefault(position, name)
+        if not (_endings(name)[0] in _endings(rival) or _endings(rival)[0] in _endings(name)):
+            raise UserError(
+                f"The detections' images {rival!r} and {name!r} both fit "
+                f"{records[position]['file_name']}. Keep only the detections on {source}."
+            )
+    return [found[name][0] for name in names]
+
+
+def _endings(path: str) -> list[tuple[str, ...]]:
+    """From the longest down: `a/B.jpg` gives (a, b.jpg), (a, b), (b.jpg,) and (b,)."""
+    file = PurePosixPath(path.replace("\\", "/").casefold())
+    folders = file.parent.parts
+    return [
+        (*folders[start:], name)
+        for start in range(len(folders) + 1)
+        for name in (file.name, file.stem)
+    ]
+
+
+def _distinct(column: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """A column's values, and each row's position among them. `np.unique` sorts, which is slow."""
+    positions: dict[str, int] = {}
+    rows = [positions.setdefault(value, len(positions)) for value in column.tolist()]
+    return list(positions), np.array(rows, dtype=int)
+
+
+def _all_classes(
+    detected: Sequence[str], dataset: Dataset, model_classes: Sequence[str] | None
+) -> tuple[str, ...]:
+    known = index_by_key(dataset.classes)
+    detector = {class_key(name): name for name in (*detected, *(model_classes or ()))}
+    extra = [name for key, name in detector.items() if key not in known]
+    undetected = [name for name in dataset.classes if class_key(name) not in detector]
+    # An extra class is harmless unless it may be another spelling of one that got nothing.
+    if extra and undetected and model_classes is None:
+        raise UserError(
+            f"{dataset.source} has no class {', '.join(map(repr, extra))}, and nothing was "
+            f"detected as {', '.join(map(repr, undetected))}. Join two names of one class with "
+            "--rename OLD=NEW, or remove the unknown classes from the detections."
+        )
+    return (*dataset.classes, *extra)
+
+
+def _truth(records: Sequence[Record], index: dict[str, int], oriented: bool) -> Truth:
+    objects = [item for record in records for item in record["annotations"]]
+    if oriented:
+        polygons = np.array([item["polygon"] for item in objects], dtype=float).reshape(-1, 4, 2)
+    else:
+        polygons = box_corners([item["bbox"] for item in objects])
+    return Truth(
+        images=np.repeat(np.arange(len(records)), [len(r["annotations"]) for r in records]),
+        classes=np.array([index[class_key(item["name"])] for item in objects], dtype=int),
+        polygons=polygons,
+        difficult=np.array([item["difficult"] for item in objects], dtype=bool),
+        crowd=np.array([item.get("ignore", False) for item in objects], dtype=bool),
+    )

@@ -1,0 +1,129 @@
+"""Boxes drawn on images. Every picture is an RGB array, (H, W, 3) uint8."""
+
+import colorsys
+import unicodedata
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from fsdet.data.names import class_key
+from fsdet.errors import UserError
+from fsdet.evaluation.detections import hulls
+from fsdet.files import atomic_write
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
+
+_SUBPIXEL_BITS = 4
+_INK = (16, 16, 16)
+_PAPER = (255, 255, 255)
+_GAP = 6  # pixels between panels
+
+
+def class_colour(name: str) -> tuple[int, int, int]:
+    """A bright colour that depends only on the class, so that it is the same in every picture."""
+    digest = zlib.crc32(class_key(name).encode())
+    hue, saturation = digest % 360 / 360, (0.55, 0.85)[digest // 360 % 2]
+    red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, saturation, 1))
+    return red, green, blue
+
+
+def draw(
+    image: np.ndarray,
+    polygons: np.ndarray,
+    names: Sequence[str],
+    scores: Sequence[float] | np.ndarray | None = None,
+    highlight: Collection[str] = (),
+) -> np.ndarray:
+    """A copy of `image` with `polygons` (N, 4, 2) outlined and labelled.
+
+    The classes in `highlight` get a heavier line and the first pick of places for labels, then
+    the best scores do. A label that would cover another object or label is left out, unless it
+    is its class's first.
+    """
+    picture = np.array(image, order="C")
+    polygons = np.asarray(polygons, dtype=float).reshape(-1, 4, 2)
+    scale = max(1, round(max(image.shape[:2]) / 1200))
+    highlighted_keys = {class_key(name) for name in highlight}
+    highlighted = [class_key(name) in highlighted_keys for name in names]
+    order = sorted(
+        range(len(polygons)),
+        key=lambda i: (not highlighted[i], 0 if scores is None else -scores[i]),
+    )
+    # OpenCV puts whole numbers at the centres of pixels; polygons put them at the corners.
+    outlines = np.round((polygons - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32)
+    for i in reversed(order):
+        width = scale + highlighted[i]
+        colour = class_colour(names[i])
+        cv2.polylines(picture, [outlines[i]], True, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+    canvas = Image.fromarray(picture)
+    boxes = hulls(polygons).round()
+    occupied = boxes
+    labelled = set()
+    for i in order:
+        text = names[i] if scores is None else f"{names[i]} {scores[i]:.2f}"
+        tag = _tag(text, 11 * scale, class_colour(names[i]))
+        place, covered = _best_place(tag.size, boxes[i], occupied, canvas.size)
+        if not covered or names[i] not in labelled:
+            canvas.paste(tag, (int(place[0]), int(place[1])))
+            occupied = np.vstack([occupied, place])
+            labelled.add(names[i])
+    return np.array(canvas)
+
+
+def side_by_side(panels: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The pictures in a row, each under its title."""
+    height = max(panel.shape[0] for panel in panels.values())
+    font_size = max(13, height // 32)
+    columns = []
+    for title, panel in panels.items():
+        tag = _tag(title, font_size, _PAPER)
+        top = tag.height + _GAP
+        column = Image.new("RGB", (max(panel.shape[1], tag.width) + _GAP, top + height), _PAPER)
+        column.paste(tag, (0, _GAP // 2))
+        column.paste(Image.fromarray(panel), (0, top))
+        columns.append(np.asarray(column))
+    return np.hstack(columns)[:, :-_GAP].copy()
+
+
+def save_picture(picture: np.ndarray, path: Path) -> None:
+    """Write `picture` in the format that the suffix names."""
+    suffix = path.suffix.lower()
+    if suffix not in PICTURE_SUFFIXES:
+        raise UserError(f"{path} is not a picture's name. End it in {', '.join(PICTURE_SUFFIXES)}.")
+    with atomic_write(path) as stream:
+        Image.fromarray(picture).save(stream, Image.registered_extensions()[suffix], quality=92)
+
+
+def _best_place(
+    size: tuple[int, int], box: np.ndarray, occupied: np.ndarray, canvas_size: tuple[int, int]
+) -> tuple[np.ndarray, bool]:
+    """The place (4,) beside `box` that covers least of `occupied` (M, 4), and if it covers any."""
+    (width, height), (x1, y1, x2, y2) = size, box
+    above_below_right_left = np.array([(x1, y1 - height), (x1, y2), (x2, y1), (x1 - width, y1)])
+    starts = np.minimum(above_below_right_left, np.subtract(canvas_size, size)).clip(min=0)
+    places = np.hstack([starts, starts + size])
+    # Lying on an object many times its own size, such as a harbour, a label hides little.
+    small = occupied[(occupied[:, 2:] - occupied[:, :2]).prod(axis=1) < 12 * width * height]
+    near = np.maximum(places[:, None, :2], small[:, :2])
+    far = np.minimum(places[:, None, 2:], small[:, 2:])
+    covered = (far - near).clip(min=0).prod(axis=2).sum(axis=1)
+    return places[covered.argmin()], bool(covered.min())
+
+
+def _tag(text: str, font_size: int, colour: tuple[int, int, int]) -> Image.Image:
+    font = _font(font_size)
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    tag = Image.new("RGB", (round(font.getlength(text)) + 4, round(font_size * 1.2)), colour)
+    ImageDraw.Draw(tag).text((2, tag.height / 2), text, _INK, font, anchor="lm")
+    return tag
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
