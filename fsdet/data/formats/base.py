@@ -1,0 +1,63 @@
+"""What a label format provides."""
+
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from fsdet.data.formats.parsing import FileFault
+from fsdet.data.records import Annotation, BoxKindName
+
+MAX_OBJECTS = 200_000  # in one image
+
+
+@dataclass
+class ImageLabels:
+    """One image's labels, as far as the label file tells."""
+
+    image_name: str = ""
+    width: int = 0
+    height: int = 0
+    coco_id: int | None = None
+    annotations: list[Annotation] = field(default_factory=list)
+
+    def add_box(self, name: str, bbox: list[float], difficult: bool = False) -> Annotation:
+        position = len(self.annotations)
+        if not name:
+            raise FileFault(f"object {position + 1} has no class name")
+        if position == MAX_OBJECTS:
+            raise FileFault(f"an image has over {MAX_OBJECTS:,} objects; cut it into parts")
+        annotation: Annotation = {
+            "id": position,
+            "name": name,
+            "bbox": bbox,
+            "difficult": difficult,
+        }
+        self.annotations.append(annotation)
+        return annotation
+
+    def add_polygon(self, name: str, polygon: list[float], difficult: bool = False) -> None:
+        xs, ys = polygon[0::2], polygon[1::2]
+        self.add_box(name, [min(xs), min(ys), max(xs), max(ys)], difficult)["polygon"] = polygon
+
+
+class LabelFormat(ABC):
+    """Reads the label files of one folder."""
+
+    name: ClassVar[str]
+    suffix: ClassVar[str]
+    signature: ClassVar[re.Pattern[str]]  # found near the start of a file that holds objects
+    boxes: ClassVar[BoxKindName] = "upright"
+    file_per_image: ClassVar[bool] = True
+    fractional: ClassVar[bool] = False  # coordinates are fractions of the image's size
+    unlabelled_is_empty: ClassVar[bool] = False  # an image without a label file has no objects
+    negative_folder: ClassVar[str | None] = None  # holds images that have no objects
+
+    def __init__(self, folder: Path) -> None:
+        self.classes: list[str] = []  # where the format declares them, in its order
+        self.category_ids: dict[int, str] = {}
+
+    @abstractmethod
+    def read(self, path: Path) -> list[ImageLabels]:
+        """The labels of each image that the file describes. Raises `FileFault`."""

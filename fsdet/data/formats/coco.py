@@ -1,0 +1,99 @@
+"""COCO JSON: one file for a whole set of images."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.parsing import FileFault, flag, numbers, read_json
+
+
+class Coco(LabelFormat):
+    name = "COCO"
+    suffix = ".json"
+    signature = re.compile(r'"(?:images|annotations|categories)"\s*:\s*\[')
+    file_per_image = False
+
+    def read(self, path: Path) -> list[ImageLabels]:
+        content = read_json(path)
+        names = _read_categories(_entries(content, "categories"))
+        images = _read_images(_entries(content, "images"))
+        # A file without annotations is the image list of an unlabelled test set.
+        annotations = _entries(content, "annotations") if "annotations" in content else []
+        for position, entry in enumerate(annotations, 1):
+            try:
+                _add_object(entry, images, names)
+            except FileFault as error:
+                raise FileFault(f"annotation {entry.get('id', position)}: {error}") from error
+
+        # Some exporters list the classes' common parent as a category of its own.
+        parents = {str(entry.get("supercategory")) for entry in content["categories"]}
+        used = {_id(entry, "category_id") for entry in annotations}
+        names = {key: name for key, name in names.items() if key in used or name not in parents}
+        self.classes += names.values()
+        self.category_ids |= {key: name for key, name in names.items() if isinstance(key, int)}
+        return list({image.image_name: image for image in images.values()}.values())
+
+
+def _entries(content: Any, key: str) -> list[dict[str, Any]]:
+    entries = content.get(key) if isinstance(content, dict) else None
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise FileFault(f'"{key}" must be a list of objects')
+    return entries
+
+
+def _id(entry: dict[str, Any], key: str) -> int | str:
+    """An id, the same whether written 7, 7.0 or "7". Some tools use names as ids."""
+    if entry.get(key) is None:
+        raise FileFault(f'an entry has no "{key}"')
+    text = str(entry[key]).strip().removesuffix(".0")
+    return int(text) if re.fullmatch(r"-?\d{1,30}", text) else text
+
+
+def _name(entry: dict[str, Any], key: str) -> str:
+    if entry.get(key) is None or not (name := str(entry[key]).strip()):
+        raise FileFault(f'the entry with id {entry.get("id")} has no "{key}"')
+    return name
+
+
+def _read_categories(entries: list[dict[str, Any]]) -> dict[int | str, str]:
+    names: dict[int | str, str] = {}
+    for entry in entries:
+        key, name = _id(entry, "id"), _name(entry, "name")
+        if names.setdefault(key, name) != name:
+            raise FileFault(f"categories {names[key]!r} and {name!r} share the id {key}")
+    return dict(sorted(names.items(), key=lambda item: (isinstance(item[0], str), item[0])))
+
+
+def _read_images(entries: list[dict[str, Any]]) -> dict[int | str, ImageLabels]:
+    """The images by id. Entries for one file share their labels."""
+    by_name: dict[str, ImageLabels] = {}
+    by_id: dict[int | str, ImageLabels] = {}
+    for entry in entries:
+        key, name = _id(entry, "id"), _name(entry, "file_name")
+        sides = numbers([entry.get("width") or 0, entry.get("height") or 0])
+        width, height = (max(round(side), 0) for side in sides)
+        coco_id = key if isinstance(key, int) else None
+        image = by_name.setdefault(name, ImageLabels(name, width, height, coco_id))
+        if by_id.setdefault(key, image) is not image:
+            raise FileFault(f"images {by_id[key].image_name!r} and {name!r} share the id {key}")
+    return by_id
+
+
+def _add_object(
+    entry: dict[str, Any], images: dict[int | str, ImageLabels], names: dict[int | str, str]
+) -> None:
+    image_id, category_id = _id(entry, "image_id"), _id(entry, "category_id")
+    if image_id not in images:
+        raise FileFault(f"no image has the id {image_id}")
+    if category_id not in names:
+        raise FileFault(f"no category has the id {category_id}")
+    bbox = entry.get("bbox")
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise FileFault('"bbox" must be [x, y, width, height]')
+    x, y, width, height = numbers(bbox)
+    annotation = images[image_id].add_box(
+        names[category_id], [x, y, x + width, y + height], flag(entry.get("difficult"))
+    )
+    if flag(entry.get("iscrowd")):
+        annotation["ignore"] = True

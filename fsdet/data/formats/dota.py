@@ -1,0 +1,43 @@
+"""DOTA: a line an object, as four corners, a class name and an optional `difficult`."""
+
+import re
+from pathlib import Path
+
+from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.parsing import (
+    GAP,
+    NUMBER,
+    FileFault,
+    flag,
+    for_each_line,
+    numbers,
+    split_fields,
+)
+
+# Metadata such as `gsd:0.25`, a comment, or a row of column names.
+_HEADER = re.compile(r"[a-z_ ]+:|#|x1\b", re.IGNORECASE)
+
+
+class Dota(LabelFormat):
+    name = "DOTA"
+    suffix = ".txt"
+    signature = re.compile(
+        rf"^[ \t]*(?:{NUMBER}{GAP}){{8}}(?:\d*[a-zA-Z?]|\d+{GAP}[012]\s*$)", re.M
+    )
+    boxes = "oriented"
+
+    def read(self, path: Path) -> list[ImageLabels]:
+        labels = ImageLabels()
+        for_each_line(path, lambda line: _add_object(labels, line))
+        return [labels]
+
+
+def _add_object(labels: ImageLabels, line: str) -> None:
+    if _HEADER.match(line):
+        return
+    fields = split_fields(line, at_least=9)
+    if len(fields) < 9:
+        raise FileFault("expected x1 y1 x2 y2 x3 y3 x4 y4 class difficult")
+    words = fields[8:]
+    difficult = len(words) > 1 and bool(re.fullmatch(NUMBER, words[-1])) and flag(words.pop())
+    labels.add_polygon(" ".join(words), numbers(fields[:8]), difficult)

@@ -1,0 +1,46 @@
+"""The original NWPU VHR-10: a line an object, as `(x1,y1),(x2,y2),class`."""
+
+import re
+from pathlib import Path
+
+from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.parsing import FileFault, class_by_number, for_each_line, numbers
+
+CLASSES = (
+    "airplane",
+    "ship",
+    "storage tank",
+    "baseball diamond",
+    "tennis court",
+    "basketball court",
+    "ground track field",
+    "harbor",
+    "bridge",
+    "vehicle",
+)
+
+_OBJECT = re.compile(r"\(([^,()]+),([^,()]+)\),\(([^,()]+),([^,()]+)\),([^,]+)")
+
+
+class Nwpu(LabelFormat):
+    name = "NWPU VHR-10"
+    suffix = ".txt"
+    signature = re.compile(r"^[ \t]*\([\d\s.,]+\)\s*,\s*\(", re.M)
+    negative_folder = "negative image set"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.classes = list(CLASSES)
+
+    def read(self, path: Path) -> list[ImageLabels]:
+        labels = ImageLabels()
+        for_each_line(path, lambda line: _add_object(labels, line))
+        return [labels]
+
+
+def _add_object(labels: ImageLabels, line: str) -> None:
+    match = _OBJECT.fullmatch("".join(line.split()))
+    if not match:
+        raise FileFault("expected (x1,y1),(x2,y2),class")
+    *corners, number = match.groups()
+    labels.add_box(class_by_number(number, CLASSES, first=1), numbers(corners))

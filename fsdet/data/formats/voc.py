@@ -1,0 +1,54 @@
+"""Pascal VOC XML, as in DIOR, NWPU VHR-10.v2, MAR20's upright labels and labelImg."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lxml import etree
+
+from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.parsing import FileFault, flag, numbers, read_xml
+
+Children = dict[str, etree._Element]
+
+
+class Voc(LabelFormat):
+    name = "VOC"
+    suffix = ".xml"
+    signature = re.compile(r"<bndbox")
+
+    def read(self, path: Path) -> list[ImageLabels]:
+        root = read_xml(path)
+        labels = ImageLabels(image_name=next(_texts(root, "filename"), ""))
+        for size in root.iterchildren("size"):
+            sides = [next(_texts(size, side), "") or 0 for side in ("width", "height")]
+            labels.width, labels.height = (max(round(side), 0) for side in numbers(sides))
+        for position, element in enumerate(root.iter("object"), 1):
+            try:
+                self.add_object(labels, {child.tag: child for child in element})
+            except FileFault as error:
+                raise FileFault(f"object {position}: {error}") from error
+        return [labels]
+
+    def add_object(self, labels: ImageLabels, children: Children) -> None:
+        x1, y1, x2, y2 = coordinates(children, "bndbox", ("xmin", "ymin", "xmax", "ymax"))
+        # VOC counts pixels from 1. A side that starts where it ends is a slip of the mouse,
+        # and stays without length.
+        bbox = [x1 - 1 if x1 < x2 else x1, y1 - 1 if y1 < y2 else y1, x2, y2]
+        labels.add_box(text(children, "name"), bbox, flag(text(children, "difficult")))
+
+
+def text(children: Children, tag: str) -> str:
+    return (children[tag].text or "").strip() if tag in children else ""
+
+
+def coordinates(children: Children, box: str, tags: Sequence[str]) -> list[float]:
+    try:
+        values = {child.tag: child.text for child in children[box]}
+        return numbers([values[tag] for tag in tags])
+    except KeyError as error:
+        raise FileFault(f"<{error.args[0]}> is missing") from error
+
+
+def _texts(element: etree._Element, tag: str) -> Iterator[str]:
+    return ((found.text or "").strip() for found in element.iter(tag))

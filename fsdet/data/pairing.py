@@ -1,0 +1,105 @@
+"""Which image a label file is about: by path and stem, then by the name inside the file."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from fsdet.data.formats.base import LabelFormat
+from fsdet.data.formats.parsing import FileFault
+from fsdet.data.image_files import image_stem, is_image, is_image_folder, stem_key
+from fsdet.data.layout import Tree
+from fsdet.data.subsets import file_words, subset_of
+
+Closeness = dict[Path, tuple[bool, int, bool]]  # by image folder; larger is closer
+
+
+class ImageFinder:
+    def __init__(self, images: Tree, format: type[LabelFormat]) -> None:
+        self._format = format
+        self._images = {
+            folder: names
+            for folder, names in images.items()
+            if folder.name.lower() != format.negative_folder
+        }
+        self.negatives = [
+            folder / name
+            for folder in images
+            if folder not in self._images
+            for name in images[folder]
+        ]
+        self._by_stem: dict[str, list[tuple[Path, str]]] = defaultdict(list)
+        for folder, names in self._images.items():
+            for name in names:
+                self._by_stem[stem_key(image_stem(name))].append((folder, name))
+        self._closeness: dict[tuple[str, ...], Closeness] = {}
+        self._paired: dict[Path, set[str]] = defaultdict(set)
+
+    def find(self, label_file: Path, image_name: str) -> Path:
+        """The image's path; where it is absent, the path that it would have."""
+        image_name = image_name.replace("\\", "/")
+        closeness = self._closeness_to(label_file)
+        stems = [label_file.stem] if self._format.file_per_image else []
+        stems.append(image_stem(image_name))
+        for stem in stems:
+            ranks = {
+                (folder, name): (
+                    f"{folder.as_posix()}/{name}".endswith(f"/{image_name}"),
+                    closeness[folder],
+                    image_stem(name) == stem,
+                )
+                for folder, name in self._by_stem.get(stem_key(stem), ())
+                if folder in closeness
+            }
+            if ranks:
+                return self._take_best(ranks)
+
+        folder = max(closeness, key=closeness.__getitem__) if closeness else label_file.parent
+        if not self._format.file_per_image:
+            beside = label_file.parent / image_name
+            return beside if beside.is_file() else folder / image_name
+        suffix = image_name.rpartition(".")[2] if is_image(image_name) else "jpg"
+        return folder / f"{stems[0]}.{suffix}"
+
+    def unpaired(self) -> list[Path]:
+        """The images that no label asked for, in the folders where others were asked for."""
+        return [
+            folder / name
+            for folder, paired in self._paired.items()
+            for name in self._images[folder]
+            if name not in paired
+        ]
+
+    def _take_best(self, ranks: dict[tuple[Path, str], tuple]) -> Path:
+        top = max(ranks.values())
+        best = [image for image, rank in ranks.items() if rank == top]
+        if len(best) > 1:
+            paths = " and ".join(str(folder / name) for folder, name in best[:2])
+            raise FileFault(f"fits both {paths}; move one, or pass --images")
+        folder, name = best[0]
+        self._paired[folder].add(name)
+        return folder / name
+
+    def _closeness_to(self, label_file: Path) -> Closeness:
+        """How well each image folder suits a label file. Those of another subset are left out."""
+        words = () if self._format.file_per_image else file_words(label_file)
+        key = (*label_file.parts[:-1], *words)
+        if key not in self._closeness:
+            label_folder = label_file.parent.absolute()
+            label_parts = [*label_folder.parts, *words]
+            self._closeness[key] = {
+                folder: (
+                    parts == label_folder.parts,
+                    len(set(parts) & set(label_parts)),
+                    is_image_folder(folder.name),
+                )
+                for folder in self._images
+                if not _in_other_subsets(parts := folder.absolute().parts, label_parts)
+            }
+        return self._closeness[key]
+
+
+def _in_other_subsets(first: Sequence[str], second: Sequence[str]) -> bool:
+    shared = len(os.path.commonprefix([list(first), list(second)]))
+    subsets = {subset_of(first[shared:]), subset_of(second[shared:])}
+    return len(subsets - {None, "trainval"}) == 2

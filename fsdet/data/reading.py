@@ -1,0 +1,204 @@
+"""From a folder or a label file to a `Dataset`, whatever the format."""
+
+import os
+from collections import Counter
+from pathlib import Path
+
+from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.parsing import FileFault
+from fsdet.data.image_files import image_size, image_stem, stem_key
+from fsdet.data.layout import (
+    LabelFiles,
+    Tree,
+    find_label_files,
+    find_lists,
+    images_near,
+    list_tree,
+    only_images,
+)
+from fsdet.data.pairing import ImageFinder
+from fsdet.data.records import BoxKindName, Dataset, Problem, Record
+from fsdet.data.selection import is_degenerate
+from fsdet.data.spelling import unify_spellings
+from fsdet.data.subsets import (
+    Purpose,
+    Subset,
+    choose_subsets,
+    folder_subsets,
+    listed_subsets,
+    standard_subset,
+)
+from fsdet.errors import UserError
+
+
+def read_labels(
+    data: Path, purpose: Purpose, subset: str | None, images: Path | None, boxes: BoxKindName
+) -> Dataset:
+    """Read what `purpose` and `subset` select. Faults in single files become problems."""
+    root = data if data.is_dir() else data.parent
+    tree = list_tree(root) if data.is_dir() else {root: [data.name]}
+    labels = find_label_files(data, tree, boxes)
+    subsets = _find_subsets(root, tree, labels, subset) if data.is_dir() else {}
+    names = choose_subsets(data, subsets, purpose, subset)
+    taken = [subsets[name] for name in names] or [Subset(labels.paths)]
+
+    reader = _Reader(labels.format, ImageFinder(_find_images(root, tree, images), labels.format))
+    wanted = {path for part in taken for path in part.label_files}
+    for path in labels.paths:
+        if path in wanted:
+            reader.read(path)
+    if data.is_dir():
+        reader.add_unlabelled_images(data, labels.paths, taken)
+    for part in taken if names else subsets.values():
+        reader.check_list(part)
+
+    records = list(reader.records.values())
+    _lengthen_shared_ids(records)
+    records += reader.negatives() if data.is_dir() else []
+    if boxes == "upright":
+        _drop_polygons(records)
+    dataset = Dataset(
+        source=f"{data} ({labels.format.name}, {' + '.join(names) or 'all'})",
+        records=records,
+        classes=tuple(name for opened in reader.formats.values() for name in opened.classes),
+        boxes=boxes,
+        problems=reader.problems,
+        category_ids={
+            key: name
+            for opened in reader.formats.values()
+            for key, name in opened.category_ids.items()
+        },
+    )
+    return unify_spellings(dataset, str(data))
+
+
+def _find_subsets(
+    root: Path, tree: Tree, labels: LabelFiles, wanted: str | None
+) -> dict[str, Subset]:
+    subsets = folder_subsets(root, labels.paths, labels.format.file_per_image)
+    if labels.format.file_per_image and not any(map(standard_subset, subsets)):
+        subsets |= listed_subsets(find_lists(root, tree, wanted), labels.paths)
+    return subsets
+
+
+def _find_images(root: Path, tree: Tree, images: Path | None) -> Tree:
+    if images is None:
+        return only_images(tree) or images_near(root)
+    if found := only_images(
+        list_tree(images) if images.is_dir() else {images.parent: [images.name]}
+    ):
+        return found
+    raise UserError(f"{images} holds no images. Pass --images the folder that does.")
+
+
+class _Reader:
+    """Gathers the records and problems of one source."""
+
+    def __init__(self, format: type[LabelFormat], finder: ImageFinder) -> None:
+        self.format = format
+        self.finder = finder
+        self.formats: dict[Path, LabelFormat] = {}  # opened once a folder
+        self.records: dict[str, Record] = {}  # by image path
+        self.problems: list[Problem] = []
+        self._label_files: dict[str, Path] = {}
+
+    def read(self, path: Path) -> None:
+        if (folder := path.parent) not in self.formats:
+            self.formats[folder] = self.format(folder)
+        try:
+            for labels in self.formats[folder].read(path):
+                self._add(path, labels)
+        except FileFault as fault:
+            self.problems.append(Problem(str(path), str(fault), fatal=True))
+
+    def add_unlabelled_images(
+        self, data: Path, label_files: list[Path], taken: list[Subset]
+    ) -> None:
+        """Take the images without a label file as empty, where the format says that they are."""
+        images = self.finder.unpaired()
+        if images and self.format.file_per_image:
+            labelled = {stem_key(path.stem) for path in label_files}
+            images = [image for image in images if stem_key(image.stem) not in labelled]
+        if self.format.unlabelled_is_empty:
+            listed = {stem_key(stem) for part in taken for stem in part.unlabelled}
+            for image in images:
+                if stem_key(image.stem) in listed or not any(part.list_file for part in taken):
+                    self.records[str(image)] = self._record(image, ImageLabels())
+        elif images and self.format.file_per_image and not any(part.list_file for part in taken):
+            message = f"{len(images):,} images without labels are left out, such as {images[0]}"
+            self.problems.append(Problem(str(data), message))
+
+    def check_list(self, subset: Subset) -> None:
+        if not self.format.unlabelled_is_empty:
+            for stem in subset.unlabelled:
+                message = f"lists {stem!r}, which has no label file; add one, or remove the line"
+                self.problems.append(Problem(str(subset.list_file), message, fatal=True))
+
+    def negatives(self) -> list[Record]:
+        """The images of the negative folder, whose stems repeat those of the labelled ones."""
+        records = [self._record(image, ImageLabels()) for image in self.finder.negatives]
+        for record in records:
+            record["image_id"] = f"{self.format.negative_folder}/{record['image_id']}"
+        return records
+
+    def _add(self, path: Path, labels: ImageLabels) -> None:
+        image = self.finder.find(path, labels.image_name)
+        record = self._record(image, labels)
+        if self.format.fractional:
+            self._to_pixels(path, record)
+        key = record["file_name"]
+        if key in self.records:
+            if self.records[key]["annotations"] != record["annotations"]:
+                message = f"{self._label_files[key]} gives {image.name} other labels; keep one"
+                self.problems.append(Problem(str(path), message, fatal=True))
+            return
+        self.records[key], self._label_files[key] = record, path
+        where = "" if self.format.file_per_image else f" of {image.name}"
+        for annotation in filter(is_degenerate, record["annotations"]):
+            message = f"object {annotation['id'] + 1}{where} ({annotation['name']}) has no area"
+            self.problems.append(Problem(str(path), f"{message}, and will not train"))
+
+    def _record(self, image: Path, labels: ImageLabels) -> Record:
+        width, height = labels.width, labels.height
+        if not (width and height) and image.is_file():
+            try:
+                width, height = image_size(image)
+            except FileFault as fault:
+                self.problems.append(Problem(str(image), str(fault), fatal=True))
+        record: Record = {
+            "image_id": image_stem(image.name),
+            "file_name": str(image),
+            "width": width,
+            "height": height,
+            "annotations": labels.annotations,
+        }
+        if labels.coco_id is not None:
+            record["coco_id"] = labels.coco_id
+        return record
+
+    def _to_pixels(self, path: Path, record: Record) -> None:
+        size = record["width"], record["height"]
+        if not all(size):
+            if record["annotations"]:
+                message = "holds fractions of an image that is missing or unreadable; pass --images"
+                self.problems.append(Problem(str(path), message, fatal=True))
+            return
+        for annotation in record["annotations"]:
+            for values in (annotation["bbox"], annotation.get("polygon", [])):
+                values[:] = [value * size[index % 2] for index, value in enumerate(values)]
+
+
+def _lengthen_shared_ids(records: list[Record]) -> None:
+    """Give the images that share a stem their paths as ids."""
+    counts = Counter(record["image_id"] for record in records)
+    if sharing := [record for record in records if counts[record["image_id"]] > 1]:
+        paths = [Path(record["file_name"]).absolute() for record in sharing]
+        common = os.path.commonpath(paths)
+        for record, path in zip(sharing, paths, strict=True):
+            record["image_id"] = path.relative_to(common).as_posix()
+
+
+def _drop_polygons(records: list[Record]) -> None:
+    for record in records:
+        for annotation in record["annotations"]:
+            annotation.pop("polygon", None)

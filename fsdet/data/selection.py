@@ -1,0 +1,64 @@
+"""Which objects train, and datasets with fewer classes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from fsdet.data.names import resolve_names
+from fsdet.data.records import Annotation, Dataset, Record
+
+
+def is_degenerate(annotation: Annotation) -> bool:
+    """Whether the box has no area: a point, a line, or a box that ends before it starts."""
+    left, top, right, bottom = annotation["bbox"]
+    if right <= left or bottom <= top:
+        return True
+    if "polygon" not in annotation:
+        return False
+    # Corners come in any order, so try each pairing of them as the two diagonals.
+    x1, y1, x2, y2, x3, y3, x4, y4 = annotation["polygon"]
+    return (
+        abs((x1 - x3) * (y2 - y4) - (y1 - y3) * (x2 - x4)) < 1e-9
+        and abs((x1 - x2) * (y3 - y4) - (y1 - y2) * (x3 - x4)) < 1e-9
+        and abs((x1 - x4) * (y2 - y3) - (y1 - y4) * (x2 - x3)) < 1e-9
+    )
+
+
+def is_trainable(annotation: Annotation) -> bool:
+    return not annotation.get("ignore") and not is_degenerate(annotation)
+
+
+def distinct_objects(annotations: Iterable[Annotation]) -> list[Annotation]:
+    """One image's objects, without the later copies of any that is listed twice."""
+    first: dict[tuple, Annotation] = {}
+    for annotation in annotations:
+        shape = annotation.get("polygon", annotation["bbox"])
+        corners = frozenset(zip(shape[0::2], shape[1::2], strict=True))
+        first.setdefault((annotation["name"], corners), annotation)
+    return list(first.values())
+
+
+def class_counts(dataset: Dataset) -> dict[str, int]:
+    """How many objects of each class train, in the order of the classes."""
+    counts = Counter(
+        annotation["name"]
+        for record in dataset.records
+        for annotation in filter(is_trainable, record["annotations"])
+    )
+    return {name: counts[name] for name in dataset.classes}
+
+
+def without_classes(dataset: Dataset, names: Iterable[str], keep_images: bool = False) -> Dataset:
+    """Leave classes out. The images that this empties go too, unless `keep_images`."""
+    dropped = set(resolve_names(names, dataset.classes, dataset.source))
+    records: list[Record] = []
+    for record in dataset.records:
+        kept = [item for item in record["annotations"] if item["name"] not in dropped]
+        if kept or keep_images or not record["annotations"]:
+            records.append(record | {"annotations": kept})
+    return replace(
+        dataset,
+        records=records,
+        classes=tuple(name for name in dataset.classes if name not in dropped),
+        novel=tuple(name for name in dataset.novel if name not in dropped),
+    )

@@ -1,0 +1,71 @@
+"""Giving each class of a dataset one name."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from fsdet.data.names import class_key, resolve_names
+from fsdet.data.records import Dataset, Problem, Record
+
+
+def unify_spellings(dataset: Dataset, file: str) -> Dataset:
+    """Complete `dataset.classes`, which holds what the source declares, from the labels.
+
+    Declared classes keep their spelling and order. The others follow in alphabetical order,
+    each in its commonest spelling.
+    """
+    counts = Counter(item["name"] for record in dataset.records for item in record["annotations"])
+    by_count = sorted(counts, key=lambda name: (-counts[name], name))
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for name in dict.fromkeys([*dataset.classes, *sorted(by_count, key=_alphabetical)]):
+        spellings[class_key(name)].append(name)
+    problems = [
+        Problem(file, f"{' and '.join(map(repr, names))} are read as one class, {names[0]!r}")
+        for names in spellings.values()
+        if len(names) > 1
+    ]
+    dataset = replace(dataset, problems=dataset.problems + problems)
+    return _respell(dataset, {name: names[0] for names in spellings.values() for name in names})
+
+
+def rename_classes(dataset: Dataset, rename: Mapping[str, str]) -> Dataset:
+    """Apply `--rename OLD=NEW`. Classes that end with one name become one class."""
+    resolve_names(rename, dataset.classes, dataset.source)
+    new_names = {class_key(old): new for old, new in rename.items()}
+    spellings: dict[str, str] = {}
+    mapping = {}
+    for old in dataset.classes:
+        new = new_names.get(class_key(old), old)
+        mapping[old] = spellings.setdefault(class_key(new), new)
+    return _respell(dataset, mapping)
+
+
+def with_classes(dataset: Dataset, classes: Sequence[str]) -> Dataset:
+    """The dataset with exactly these classes, in this spelling and order."""
+    resolve_names(dataset.classes, classes, f"The benchmark in {dataset.source}")
+    spellings = {class_key(name): name for name in classes}
+    mapping = {name: spellings[class_key(name)] for name in dataset.classes}
+    return replace(_respell(dataset, mapping), classes=tuple(classes))
+
+
+def _respell(dataset: Dataset, mapping: Mapping[str, str]) -> Dataset:
+    """`mapping` takes every name in the dataset to its class, and gives the classes' order."""
+
+    def respelt(record: Record) -> Record:
+        annotations = record["annotations"]
+        return record | {"annotations": [a | {"name": mapping[a["name"]]} for a in annotations]}
+
+    unchanged = all(old == new for old, new in mapping.items())
+    return replace(
+        dataset,
+        records=dataset.records if unchanged else list(map(respelt, dataset.records)),
+        classes=tuple(dict.fromkeys(mapping.values())),
+        novel=tuple(dict.fromkeys(mapping[name] for name in dataset.novel)),
+        category_ids={key: mapping[name] for key, name in dataset.category_ids.items()},
+    )
+
+
+def _alphabetical(name: str) -> str:
+    """A sort key that all spellings share, under which A2 comes before A10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), class_key(name))

@@ -1,0 +1,110 @@
+"""The subsets of a source, which are lists of images or subfolders, and which one a job takes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from fsdet.data.formats.parsing import parse_file, read_lines
+from fsdet.data.image_files import image_stem, stem_key
+from fsdet.errors import UserError
+
+Purpose = Literal["train", "eval", "inspect"]
+
+_STANDARD = {name: name for name in ("trainval", "train", "val", "test")}
+_STANDARD |= {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+
+
+@dataclass
+class Subset:
+    label_files: list[Path] = field(default_factory=list)
+    list_file: Path | None = None
+    unlabelled: list[str] = field(default_factory=list)  # stems that only the list has
+
+
+def standard_subset(name: str) -> str | None:
+    """`val` for `Validation` or `val2017`, and so on; None for any other name."""
+    return _STANDARD.get(re.sub(r"20\d\d$", "", name.lower()))
+
+
+def subset_of(words: Sequence[str]) -> str | None:
+    """The standard subset that the last such word of a path stands for."""
+    return next(filter(None, map(standard_subset, reversed(words))), None)
+
+
+def file_words(path: Path) -> list[str]:
+    """The words in the name of a whole-set file, such as `instances_val2017.json`."""
+    return re.split(r"[\W_]+", path.stem)
+
+
+def folder_subsets(root: Path, label_files: list[Path], file_per_image: bool) -> dict[str, Subset]:
+    """A subset for each subfolder, and for each file that labels a whole set."""
+    subsets: dict[str, Subset] = defaultdict(Subset)
+    for path in label_files:
+        parts = words = path.parts[len(root.parts) : -1]
+        if not file_per_image:
+            parts, words = (*parts, path.stem), (*parts, *file_words(path))
+        for name in _subset_names(parts, words):
+            subsets[name].label_files.append(path)
+    return {
+        name: subset
+        for name, subset in subsets.items()
+        if standard_subset(name) or len(subset.label_files) < len(label_files)
+    }
+
+
+@lru_cache
+def _subset_names(parts: tuple[str, ...], words: tuple[str, ...]) -> set[str]:
+    others = {part.lower() for part in parts if not standard_subset(part)}
+    return others | ({standard} if (standard := subset_of(words)) else set())
+
+
+def listed_subsets(lists: Iterable[Path], label_files: list[Path]) -> dict[str, Subset]:
+    """A subset for each list of images that names a labelled one."""
+    by_stem = defaultdict(list)
+    for path in label_files:
+        by_stem[stem_key(path.stem)].append(path)
+    subsets = {}
+    for list_file in lists:
+        subset = Subset(list_file=list_file)
+        for stem in dict.fromkeys(map(image_stem, parse_file(list_file, read_lines))):
+            if found := by_stem.get(stem_key(stem)):
+                subset.label_files += found
+            else:
+                subset.unlabelled.append(stem)
+        if subset.label_files:
+            subsets[subset_name(list_file.stem)] = subset
+    return subsets
+
+
+def subset_name(name: str) -> str:
+    return standard_subset(name) or name.lower()
+
+
+def choose_subsets(
+    data: Path, labelled: Collection[str], purpose: Purpose, wanted: str | None
+) -> list[str]:
+    """Which of the `labelled` subsets to take. An empty list means the whole source."""
+    if wanted:
+        name = subset_name(wanted)
+        if name == "all":
+            return []
+        options = [[name], ["train", "val"]] if name == "trainval" else [[name]]
+    elif purpose == "inspect" or not any(map(standard_subset, labelled)):
+        return []
+    elif purpose == "train":
+        options = [["trainval"], ["train", "val"] if "test" in labelled else ["train"], ["train"]]
+    else:
+        options = [["test"], ["val"]]
+
+    for names in options:
+        if all(name in labelled for name in names):
+            return names
+    missing = repr(wanted) if wanted else "to train on" if purpose == "train" else "to score on"
+    raise UserError(
+        f"{data} has no labelled subset {missing}. "
+        f"Pass --subset with one of: {', '.join([*sorted(labelled), 'all'])}."
+    )
