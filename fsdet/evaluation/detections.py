@@ -1,11 +1,13 @@
 """Detections as columns, whatever made them and whichever kind of box they have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+Row = tuple[str, str, float, list[float]]  # image, class, score, and x1, y1, ... x4, y4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,17 @@ class Detections:
             self.images[rows], self.classes[rows], self.scores[rows], self.polygons[rows]
         )
 
+    def rows(self) -> Iterator[Row]:
+        """One detection at a time, for writing: corners are rounded to a hundredth of a pixel."""
+        corners = self.polygons.astype(float).reshape(-1, 8).round(2)
+        columns = (self.images, self.classes, self.scores, corners)
+        return zip(*(column.tolist() for column in columns), strict=True)
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Row]) -> Self:
+        columns = list(zip(*rows, strict=True)) or [()] * 4
+        return cls.from_columns(*columns)
+
     @classmethod
     def from_columns(
         cls, images: ArrayLike, classes: ArrayLike, scores: ArrayLike, polygons: ArrayLike
@@ -40,7 +53,7 @@ class Detections:
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
-        parts = [cls.from_columns([], [], [], []), *parts]
+        parts = [cls.from_rows([]), *parts]
         return cls(
             np.concatenate([part.images for part in parts]),
             np.concatenate([part.classes for part in parts]),

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from fsdet.data.image_files import image_stem, stem_key
 from fsdet.data.names import class_key, index_by_key
 from fsdet.data.records import Dataset, Record
 from fsdet.errors import UserError
@@ -58,14 +59,14 @@ def line_up(
 
     names = _all_classes(class_names, dataset, model_classes)
     index = index_by_key(names)
-    images = np.array(find_images(image_names, records, dataset.source), dtype=int)[image_rows]
+    images = np.array(_find_images(image_names, records, dataset.source), dtype=int)[image_rows]
     classes = np.array([index[class_key(name)] for name in class_names], dtype=int)[class_rows]
     ranking = Ranking(images, classes, detections.polygons)
     order = np.lexsort((images, -detections.scores))
     return names, ranking[order], _truth(records, index, dataset.boxes == "oriented")
 
 
-def find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
+def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
     """The position in `records` of each name: an image's id, path, file name or stem.
 
     A path belongs to the record whose own path ends most like it, so data may have moved.
@@ -108,12 +109,12 @@ def find_images(names: Sequence[str], records: Sequence[Record], source: str) ->
 
 def _endings(path: str) -> list[tuple[str, ...]]:
     """From the longest down: `a/B.jpg` gives (a, b.jpg), (a, b), (b.jpg,) and (b,)."""
-    file = PurePosixPath(path.replace("\\", "/").casefold())
+    file = PurePosixPath(stem_key(path).replace("\\", "/"))
     folders = file.parent.parts
     return [
         (*folders[start:], name)
         for start in range(len(folders) + 1)
-        for name in (file.name, file.stem)
+        for name in (file.name, image_stem(file.name))
     ]
 
 
@@ -130,7 +131,8 @@ def _all_classes(
     known = index_by_key(dataset.classes)
     detector = {class_key(name): name for name in (*detected, *(model_classes or ()))}
     extra = [name for key, name in detector.items() if key not in known]
-    undetected = [name for name in dataset.classes if class_key(name) not in detector]
+    labelled = {item["name"] for record in dataset.records for item in record["annotations"]}
+    undetected = sorted(name for name in labelled if class_key(name) not in detector)
     # An extra class is harmless unless it may be another spelling of one that got nothing.
     if extra and undetected and model_classes is None:
         raise UserError(

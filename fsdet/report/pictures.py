@@ -21,13 +21,14 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 _SUBPIXEL_BITS = 4
 _INK = (16, 16, 16)
 _PAPER = (255, 255, 255)
+_COLOUR_SEED = 16050  # keeps the hues of the demo's classes apart, and those of NWPU's
 _GAP = 6  # pixels between panels
 
 
 def class_colour(name: str) -> tuple[int, int, int]:
     """A bright colour that depends only on the class, so that it is the same in every picture."""
-    digest = zlib.crc32(class_key(name).encode())
-    hue, saturation = digest % 360 / 360, (0.55, 0.85)[digest // 360 % 2]
+    digest = zlib.crc32(class_key(name).encode(), _COLOUR_SEED)
+    hue, saturation = digest % 360 / 360, (0.45, 0.7)[digest // 360 % 2]
     red, green, blue = (round(255 * value) for value in colorsys.hsv_to_rgb(hue, saturation, 1))
     return red, green, blue
 
@@ -126,4 +127,7 @@ def _tag(text: str, font_size: int, colour: tuple[int, int, int]) -> Image.Image
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", size)
+    except OSError:
+        return ImageFont.load_default(size)  # always there, but it has only ASCII
