@@ -130,6 +130,8 @@ def _all_classes(
 ) -> tuple[str, ...]:
     known = index_by_key(dataset.classes)
     detector = {class_key(name): name for name in (*detected, *(model_classes or ()))}
+    if "" in detector:
+        raise UserError("Some detections have no class. Name it, or remove them.")
     extra = [name for key, name in detector.items() if key not in known]
     labelled = {item["name"] for record in dataset.records for item in record["annotations"]}
     undetected = sorted(name for name in labelled if class_key(name) not in detector)

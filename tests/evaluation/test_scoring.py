@@ -106,6 +106,7 @@ def test_an_unknown_class_is_refused_where_it_may_be_a_misspelling():
         ([("z", "plane", 1, BOX)], {}, "such as 'z'"),
         ([("a", "plane", np.nan, BOX)], {}, "not a finite number"),
         ([("x/a.jpg", "plane", 1, BOX), ("y/a.jpg", "plane", 1, BOX)], {}, "both fit"),
+        ([("a", " ", 1, BOX)], {}, "have no class"),
         ([PLANE], {"novel": ["boat"]}, "no class 'boat'"),
         ([PLANE], {"metric": "voc"}, "voc07, voc12, coco"),
     ],
