@@ -63,13 +63,13 @@ def draw(
         cv2.polylines(picture, [outlines[i]], True, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
 
     canvas = Image.fromarray(picture)
-    boxes = hulls(polygons).round()
-    occupied = boxes
+    corners = polygons.round()
+    occupied = hulls(corners)
     labelled = set()
     for i in order:
         text = names[i] if scores is None else f"{names[i]} {scores[i]:.2f}"
         tag = _tag(text, 11 * scale, class_colour(names[i]))
-        place, covered = _best_place(tag.size, boxes[i], occupied, canvas.size)
+        place, covered = _best_place(tag.size, corners[i], occupied, canvas.size)
         if not covered or names[i] not in labelled:
             canvas.paste(tag, (int(place[0]), int(place[1])))
             occupied = np.vstack([occupied, place])
@@ -102,12 +102,21 @@ def save_picture(picture: np.ndarray, path: Path) -> None:
 
 
 def _best_place(
-    size: tuple[int, int], box: np.ndarray, occupied: np.ndarray, canvas_size: tuple[int, int]
+    size: tuple[int, int], corners: np.ndarray, occupied: np.ndarray, canvas_size: tuple[int, int]
 ) -> tuple[np.ndarray, bool]:
-    """The place (4,) beside `box` that covers least of `occupied` (M, 4), and if it covers any."""
-    (width, height), (x1, y1, x2, y2) = size, box
-    above_below_right_left = np.array([(x1, y1 - height), (x1, y2), (x2, y1), (x1 - width, y1)])
-    starts = np.minimum(above_below_right_left, np.subtract(canvas_size, size)).clip(min=0)
+    """The box at one of `corners` that covers least of `occupied` (M, 4), and if it covers any."""
+    width, height = size
+    corners = corners[np.lexsort(corners.T)]  # so that ties go to the top, then the left
+    (left, top), (right, bottom) = corners[corners.argmin(axis=0)], corners[corners.argmax(axis=0)]
+    starts = np.array(
+        [
+            (max(left[0], top[0] - width // 2), top[1] - height),
+            (max(left[0], bottom[0] - width // 2), bottom[1]),
+            right,
+            (left[0] - width, left[1]),
+        ]
+    )
+    starts = np.minimum(starts, np.subtract(canvas_size, size)).clip(min=0)
     places = np.hstack([starts, starts + size])
     # Lying on an object many times its own size, such as a harbour, a label hides little.
     small = occupied[(occupied[:, 2:] - occupied[:, :2]).prod(axis=1) < 12 * width * height]
