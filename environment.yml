@@ -1,0 +1,29 @@
+# What `make env` installs into .conda/. It also picks Detectron2's CPU or CUDA build.
+name: fsdet
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - detectron2=0.6
+  - filelock
+  - lxml
+  - matplotlib-base
+  - pillow
+  - py-opencv=*=headless*
+  - pycocotools
+  - pyyaml
+  - rasterio
+  - safetensors
+  - shapely>=2
+  - tabulate
+  - timm>=1
+  - tqdm
+  # Building and checking. The checkers are held back so that new rules cannot fail old code.
+  - mypy=1.20
+  - pip
+  - pytest
+  - ruff=0.16
+  - setuptools
+  - types-pyyaml
+  - types-tabulate

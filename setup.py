@@ -1,0 +1,36 @@
+from runpy import run_path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="fsdet",
+    version=run_path("fsdet/__init__.py")["__version__"],
+    description="Few-shot object detection in satellite and aerial images",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["fsdet", "fsdet.*"]), "fsdet.configs"],
+    package_dir={"fsdet.configs": "configs"},
+    package_data={"fsdet.configs": ["**/*.yaml"]},
+    include_package_data=False,
+    # Detectron2 is needed too, but its makers do not publish it on PyPI. See docs/install.md.
+    install_requires=[
+        "filelock",
+        "fvcore",
+        "lxml",
+        "matplotlib",
+        "numpy",
+        "opencv-python-headless",
+        "pillow",
+        "pycocotools",
+        "pyyaml",
+        "safetensors",
+        "shapely>=2",
+        "tabulate",
+        "timm>=1",
+        "torch>=2.4",
+        "torchvision",
+        "tqdm",
+    ],
+    extras_require={"maps": ["rasterio"]},
+    entry_points={"console_scripts": ["fsdet = fsdet.cli.main:main"]},
+)
