@@ -18,7 +18,7 @@ def is_image(name: str) -> bool:
 
 def is_image_folder(name: str) -> bool:
     """Whether datasets keep images under such a name: `images`, `JPEGImages-test`, `img`."""
-    return re.search(r"image(?!sets)|^imgs?$", name.lower()) is not None
+    return re.match(r"(jpeg|png|positive )?(images?|imgs?)\b", name.lower()) is not None
 
 
 def image_stem(name: str) -> str:

@@ -1,6 +1,7 @@
 """Finding what a folder holds: label files and their format, lists, and images."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from fsdet.errors import UserError
 
 MAX_FILES = 2_000_000
 _HEAD_BYTES = 2**16
+_LABEL_FOLDER = re.compile(r"label|annotation|ground truth|.* bounding boxes", re.IGNORECASE)
 _NOT_LABELS = ("classes.txt", "readme.txt", "license.txt", ".aux.xml")
 
 Tree = dict[Path, list[str]]  # the names of the files in each folder
@@ -85,12 +87,17 @@ def find_lists(root: Path, tree: Tree, wanted: str | None) -> list[Path]:
 def images_near(folder: Path) -> Tree:
     """The images in a folder of labels, or in the usual folders in and beside it."""
     folder = folder.resolve()
+    places = [folder]
+    # Climb out of folders such as labels/train, but never out of the dataset.
+    for parent in folder.parents:
+        if not (_LABEL_FOLDER.match(places[-1].name) or standard_subset(places[-1].name)):
+            break
+        places.append(parent)
     images = only_images({folder: _names(folder)})
-    # labels/train has its images two levels up.
-    for parent in (folder, *folder.parents[: 2 if standard_subset(folder.name) else 1]):
-        for name in _names(parent):
+    for place in places:
+        for name in _names(place):
             if is_image_folder(name) or standard_subset(name):
-                images |= only_images(list_tree(parent / name))
+                images |= only_images(list_tree(place / name))
     return images
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.parsing import FileFault
-from fsdet.data.image_files import image_size, image_stem, stem_key
+from fsdet.data.image_files import image_size, stem_key
 from fsdet.data.layout import (
     LabelFiles,
     Tree,
@@ -26,7 +26,6 @@ from fsdet.data.subsets import (
     choose_subsets,
     folder_subsets,
     listed_subsets,
-    standard_subset,
 )
 from fsdet.errors import UserError
 
@@ -35,6 +34,8 @@ def read_labels(
     data: Path, purpose: Purpose, subset: str | None, images: Path | None, boxes: BoxKindName
 ) -> Dataset:
     """Read what `purpose` and `subset` select. Faults in single files become problems."""
+    if data.suffix.lower() in (".yaml", ".yml"):  # YOLO's users name a dataset by its yaml
+        data = data.parent
     root = data if data.is_dir() else data.parent
     tree = list_tree(root) if data.is_dir() else {root: [data.name]}
     labels = find_label_files(data, tree, boxes)
@@ -53,8 +54,10 @@ def read_labels(
         reader.check_list(part)
 
     records = list(reader.records.values())
-    _lengthen_shared_ids(records)
+    lengthen_shared_ids(records)
     records += reader.negatives() if data.is_dir() else []
+    if not records and not reader.problems:
+        raise UserError(f"{data} has no images in {' + '.join(names) or 'its labels'}.")
     if boxes == "upright":
         _drop_polygons(records)
     dataset = Dataset(
@@ -76,7 +79,7 @@ def _find_subsets(
     root: Path, tree: Tree, labels: LabelFiles, wanted: str | None
 ) -> dict[str, Subset]:
     subsets = folder_subsets(root, labels.paths, labels.format.file_per_image)
-    if labels.format.file_per_image and not any(map(standard_subset, subsets)):
+    if labels.format.file_per_image:
         subsets |= listed_subsets(find_lists(root, tree, wanted), labels.paths)
     return subsets
 
@@ -159,22 +162,12 @@ class _Reader:
             self.problems.append(Problem(str(path), f"{message}, and will not train"))
 
     def _record(self, image: Path, labels: ImageLabels) -> Record:
-        width, height = labels.width, labels.height
-        if not (width and height) and image.is_file():
+        if not (labels.width and labels.height) and image.is_file():
             try:
-                width, height = image_size(image)
+                labels.width, labels.height = image_size(image)
             except FileFault as fault:
                 self.problems.append(Problem(str(image), str(fault), fatal=True))
-        record: Record = {
-            "image_id": image_stem(image.name),
-            "file_name": str(image),
-            "width": width,
-            "height": height,
-            "annotations": labels.annotations,
-        }
-        if labels.coco_id is not None:
-            record["coco_id"] = labels.coco_id
-        return record
+        return labels.to_record(image)
 
     def _to_pixels(self, path: Path, record: Record) -> None:
         size = record["width"], record["height"]
@@ -188,7 +181,7 @@ class _Reader:
                 values[:] = [value * size[index % 2] for index, value in enumerate(values)]
 
 
-def _lengthen_shared_ids(records: list[Record]) -> None:
+def lengthen_shared_ids(records: list[Record]) -> None:
     """Give the images that share a stem their paths as ids."""
     counts = Counter(record["image_id"] for record in records)
     if sharing := [record for record in records if counts[record["image_id"]] > 1]:

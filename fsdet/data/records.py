@@ -6,6 +6,8 @@ Pixels are continuous from 0, so a box over a whole 400 px image is (0, 0, 400, 
 from dataclasses import dataclass, field
 from typing import Literal, NotRequired, TypedDict
 
+from fsdet.errors import UserError
+
 BoxKindName = Literal["upright", "oriented"]
 
 
@@ -43,3 +45,8 @@ class Dataset:
     novel: tuple[str, ...] = ()  # set by a benchmark's split
     problems: list[Problem] = field(default_factory=list)
     category_ids: dict[int, str] = field(default_factory=dict)  # COCO's number for each class
+
+    def refuse_fatal_problems(self) -> None:
+        if fatal := [problem for problem in self.problems if problem.fatal]:
+            more = f" `fsdet inspect` lists {len(fatal) - 1:,} more." if len(fatal) > 1 else ""
+            raise UserError(f"{fatal[0].file}: {fatal[0].message}.{more}")

@@ -12,12 +12,13 @@ from fsdet.data.formats.parsing import parse_file, read_json, read_lines
 from fsdet.data.image_files import image_stem
 from fsdet.data.names import class_key
 from fsdet.data.records import Annotation, Dataset, Problem, Record
-from fsdet.data.selection import distinct_objects, is_trainable
+from fsdet.data.selection import distinct_objects, is_trainable, without_classes
 from fsdet.errors import UserError
 from fsdet.files import write_json
 
 FORMAT_VERSION = 1
 _LIST_NAME = re.compile(r"box_(\d+)shot_(.+)_train\.txt", re.IGNORECASE)
+_OTHER_DATA = "Use the data that the list was made for, or draw shots with --seed."
 
 
 class _Shot(NamedTuple):
@@ -125,10 +126,11 @@ def _read_published(dataset: Dataset, folder: Path, k: int | None, seed: int) ->
         stems = dict.fromkeys(map(image_stem, parse_file(path, read_lines)))
         if absent := [stem for stem in stems if stem not in records]:
             raise UserError(
-                f"{path} lists the image {absent[0]!r}, which {dataset.source} lacks. "
-                "Use the data that the list was made for, or draw shots with --seed."
+                f"{path} lists the image {absent[0]!r}, which {dataset.source} lacks. {_OTHER_DATA}"
             )
         found = _ranked_objects((records[stem] for stem in stems), [name], seed)[name][:k]
+        if not found:
+            raise UserError(f"{path} lists no usable {name} of {dataset.source}. {_OTHER_DATA}")
         if len(found) < k:
             problems.append(Problem(str(path), f"gives {len(found)} objects of {name}, not {k}"))
         shots += found
@@ -156,7 +158,8 @@ def _find_lists(folder: Path, k: int | None) -> tuple[int, dict[str, Path]]:
 
 
 def _read_saved(dataset: Dataset, path: Path, k: int | None) -> Dataset:
-    entries = _saved_entries(path)
+    if not (entries := _saved_entries(path)):
+        raise UserError(f"{path} lists no shots.")
     images = {image_id for image_id, _, _ in entries}
     objects = {
         (record["image_id"], class_key(annotation["name"]), tuple(_box(annotation))): annotation
@@ -172,10 +175,11 @@ def _read_saved(dataset: Dataset, path: Path, k: int | None) -> Dataset:
                 f"{dataset.source}. Use the labels that the shots came from, or draw new shots."
             )
         shots.append(_Shot(image_id, annotation))
-    most = max(Counter(name for _, name, _ in entries).values(), default=0)
+    most = max(Counter(name for _, name, _ in entries).values())
     if k is not None and most != k:
         raise UserError(f"{path} holds {most} shots a class, not {k}. Leave --shots out.")
-    return _keep_only(dataset, shots, f"shots in {path}")
+    unlisted = set(dataset.classes) - {shot.annotation["name"] for shot in shots}
+    return _keep_only(without_classes(dataset, unlisted), shots, f"shots in {path}")
 
 
 def _saved_entries(path: Path) -> list[tuple[str, str, tuple[float, ...]]]:

@@ -63,20 +63,28 @@ def _subset_names(parts: tuple[str, ...], words: tuple[str, ...]) -> set[str]:
 
 
 def listed_subsets(lists: Iterable[Path], label_files: list[Path]) -> dict[str, Subset]:
-    """A subset for each list of images that names a labelled one."""
+    """A subset for each list of images."""
     by_stem = defaultdict(list)
     for path in label_files:
         by_stem[stem_key(path.stem)].append(path)
-    subsets = {}
+    subsets: dict[str, Subset] = {}
     for list_file in lists:
-        subset = Subset(list_file=list_file)
+        name, subset = subset_name(list_file.stem), Subset(list_file=list_file)
+        if name in subsets:
+            raise UserError(
+                f"{subsets[name].list_file} and {list_file} both list the subset {name}. "
+                "Remove one, or name a folder that holds only one."
+            )
         for stem in dict.fromkeys(map(image_stem, parse_file(list_file, read_lines))):
-            if found := by_stem.get(stem_key(stem)):
-                subset.label_files += found
-            else:
+            found = by_stem.get(stem_key(stem), [])
+            if len(found) > 1:  # as where train/ and val/ both count from 0
+                found = [path for path in found if subset_of(path.parts) == name] or found
+            subset.label_files += found
+            if not found:
                 subset.unlabelled.append(stem)
-        if subset.label_files:
-            subsets[subset_name(list_file.stem)] = subset
+        # Benchmarks withhold the labels of val and test. A training list without any is a fault.
+        if subset.label_files or name not in ("val", "test"):
+            subsets[name] = subset
     return subsets
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from fsdet.data.formats.parsing import FileFault
-from fsdet.data.records import Annotation, BoxKindName
+from fsdet.data.records import Annotation, BoxKindName, Record
 
 MAX_OBJECTS = 200_000  # in one image
 
@@ -40,6 +40,18 @@ class ImageLabels:
     def add_polygon(self, name: str, polygon: list[float], difficult: bool = False) -> None:
         xs, ys = polygon[0::2], polygon[1::2]
         self.add_box(name, [min(xs), min(ys), max(xs), max(ys)], difficult)["polygon"] = polygon
+
+    def to_record(self, image: Path) -> Record:
+        record: Record = {
+            "image_id": image.stem,
+            "file_name": str(image),
+            "width": self.width,
+            "height": self.height,
+            "annotations": self.annotations,
+        }
+        if self.coco_id is not None:
+            record["coco_id"] = self.coco_id
+        return record
 
 
 class LabelFormat(ABC):

@@ -16,6 +16,8 @@ from fsdet.data.formats.parsing import (
 
 # Metadata such as `gsd:0.25`, a comment, or a row of column names.
 _HEADER = re.compile(r"[a-z_ ]+:|#|x1\b", re.IGNORECASE)
+# Anything else at the end of a line belongs to the name, as in `Boeing 737`.
+_FLAG = re.compile(r"[012](\.0)?|true|false", re.IGNORECASE)
 
 
 class Dota(LabelFormat):
@@ -39,5 +41,5 @@ def _add_object(labels: ImageLabels, line: str) -> None:
     if len(fields) < 9:
         raise FileFault("expected x1 y1 x2 y2 x3 y3 x4 y4 class difficult")
     words = fields[8:]
-    difficult = len(words) > 1 and bool(re.fullmatch(NUMBER, words[-1])) and flag(words.pop())
+    difficult = len(words) > 1 and _FLAG.fullmatch(words[-1]) is not None and flag(words.pop())
     labels.add_polygon(" ".join(words), numbers(fields[:8]), difficult)

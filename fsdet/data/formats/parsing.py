@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lxml import etree
 
 from fsdet.errors import UserError
+
+T = TypeVar("T")
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_JSON_BYTES = 2**30  # one file holds a whole dataset
@@ -29,7 +31,7 @@ class FileFault(Exception):
     """What is wrong inside a file. Whoever opened the file adds its name."""
 
 
-def parse_file[T](path: Path, parse: Callable[[Path], T]) -> T:
+def parse_file(path: Path, parse: Callable[[Path], T]) -> T:
     """`parse(path)`, for a file without which nothing can go on."""
     try:
         return parse(path)
