@@ -84,7 +84,8 @@ def _to_detectron2(name: RegisteredName) -> list[dict[str, Any]]:
 
 
 def _record(entry: dict[str, Any], classes: Sequence[str], boxes: BoxKindName) -> Record:
-    labels = ImageLabels(width=int(entry.get("width", 0)), height=int(entry.get("height", 0)))
+    labels = ImageLabels()
+    labels.set_size(entry.get("width"), entry.get("height"))
     if isinstance(entry.get("image_id"), int):
         labels.coco_id = entry["image_id"]
     for item in entry.get("annotations", ()):

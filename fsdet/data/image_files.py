@@ -1,5 +1,6 @@
 """What an image's name and header tell, without its pixels."""
 
+import os
 import re
 import unicodedata
 from pathlib import Path
@@ -30,6 +31,10 @@ def image_stem(name: str) -> str:
 def stem_key(stem: str) -> str:
     """What a stem keeps on its way through Windows and macOS, which alter case and accents."""
     return unicodedata.normalize("NFC", stem).lower()
+
+
+def image_exists(path: str | Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 - pathlib raises on a name as long as a URL
 
 
 def image_size(path: Path) -> tuple[int, int]:

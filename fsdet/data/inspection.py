@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from fsdet.data.formats.parsing import FileFault
-from fsdet.data.image_files import image_size
+from fsdet.data.image_files import image_exists, image_size
 from fsdet.data.records import Annotation, Dataset, Problem, Record
 from fsdet.data.selection import distinct_objects, is_degenerate
 
@@ -123,7 +123,7 @@ def _image_problems(dataset: Dataset) -> Iterator[Problem]:
     absent = []
     for record in dataset.records:
         file = record["file_name"]
-        if not Path(file).is_file():
+        if not image_exists(file):
             absent.append(file)
             continue
         try:

@@ -16,7 +16,8 @@ from fsdet.errors import UserError
 MAX_FILES = 2_000_000
 _HEAD_BYTES = 2**16
 _LABEL_FOLDER = re.compile(r"label|annotation|ground truth|.* bounding boxes", re.IGNORECASE)
-_NOT_LABELS = ("classes.txt", "readme.txt", "license.txt", ".aux.xml")
+# What lies among label files: notes, GDAL's sidecars, and COCO's lists of unlabelled images.
+_NOT_LABELS = re.compile(r"(classes|readme|license)\.txt|.*\.aux\.xml|image_info.*\.json")
 
 Tree = dict[Path, list[str]]  # the names of the files in each folder
 
@@ -127,7 +128,7 @@ def _groups(tree: Tree) -> Iterator[list[Path]]:
 
 
 def _may_hold_labels(name: str, suffix: str) -> bool:
-    return name.endswith(suffix) and not name.endswith(_NOT_LABELS) and not _is_standard_list(name)
+    return name.endswith(suffix) and not _NOT_LABELS.fullmatch(name) and not _is_standard_list(name)
 
 
 def _is_standard_list(name: str) -> bool:

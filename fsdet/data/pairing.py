@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fsdet.data.formats.base import LabelFormat
 from fsdet.data.formats.parsing import FileFault
-from fsdet.data.image_files import image_stem, is_image, is_image_folder, stem_key
+from fsdet.data.image_files import image_exists, image_stem, is_image, is_image_folder, stem_key
 from fsdet.data.layout import Tree
 from fsdet.data.subsets import file_words, subset_of
 
@@ -57,7 +57,7 @@ class ImageFinder:
         folder = max(closeness, key=closeness.__getitem__) if closeness else label_file.parent
         if not self._format.file_per_image:
             beside = label_file.parent / image_name
-            return beside if beside.is_file() else folder / image_name
+            return beside if image_exists(beside) else folder / image_name
         suffix = image_name.rpartition(".")[2] if is_image(image_name) else "jpg"
         return folder / f"{stems[0]}.{suffix}"
 

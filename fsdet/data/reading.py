@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.parsing import FileFault
-from fsdet.data.image_files import image_size, stem_key
+from fsdet.data.image_files import image_exists, image_size, stem_key
 from fsdet.data.layout import (
     LabelFiles,
     Tree,
@@ -48,30 +48,14 @@ def read_labels(
     for path in labels.paths:
         if path in wanted:
             reader.read(path)
-    if data.is_dir():
+    if data.is_dir() and labels.format.file_per_image:
         reader.add_unlabelled_images(data, labels.paths, taken)
     for part in taken if names else subsets.values():
         reader.check_list(part)
 
-    records = list(reader.records.values())
-    lengthen_shared_ids(records)
-    records += reader.negatives() if data.is_dir() else []
-    if not records and not reader.problems:
-        raise UserError(f"{data} has no images in {' + '.join(names) or 'its labels'}.")
-    if boxes == "upright":
-        _drop_polygons(records)
-    dataset = Dataset(
-        source=f"{data} ({labels.format.name}, {' + '.join(names) or 'all'})",
-        records=records,
-        classes=tuple(name for opened in reader.formats.values() for name in opened.classes),
-        boxes=boxes,
-        problems=reader.problems,
-        category_ids={
-            key: name
-            for opened in reader.formats.values()
-            for key, name in opened.category_ids.items()
-        },
-    )
+    dataset = reader.dataset(f"{data} ({labels.format.name}, {' + '.join(names) or 'all'})", boxes)
+    if not dataset.records and not dataset.problems:
+        raise UserError(f"{dataset.source} has no images.")
     return unify_spellings(dataset, str(data))
 
 
@@ -87,11 +71,10 @@ def _find_subsets(
 def _find_images(root: Path, tree: Tree, images: Path | None) -> Tree:
     if images is None:
         return only_images(tree) or images_near(root)
-    if found := only_images(
-        list_tree(images) if images.is_dir() else {images.parent: [images.name]}
-    ):
-        return found
-    raise UserError(f"{images} holds no images. Pass --images the folder that does.")
+    found = only_images(list_tree(images) if images.is_dir() else {images.parent: [images.name]})
+    if not found:
+        raise UserError(f"{images} holds no images. Pass --images the folder that does.")
+    return found
 
 
 class _Reader:
@@ -117,18 +100,20 @@ class _Reader:
     def add_unlabelled_images(
         self, data: Path, label_files: list[Path], taken: list[Subset]
     ) -> None:
-        """Take the images without a label file as empty, where the format says that they are."""
-        images = self.finder.unpaired()
-        if images and self.format.file_per_image:
-            labelled = {stem_key(path.stem) for path in label_files}
-            images = [image for image in images if stem_key(image.stem) not in labelled]
-        if self.format.unlabelled_is_empty:
+        """Take images without a label file as empty where the format says so, else report them."""
+        for image in self.finder.negatives:  # their stems repeat those of the labelled images
+            self._add_empty(image)["image_id"] = f"{image.parent.name}/{image.stem}"
+
+        labelled = {stem_key(path.stem) for path in label_files}  # in any subset
+        images = [image for image in self.finder.unpaired() if stem_key(image.stem) not in labelled]
+        if any(part.list_file for part in taken):
             listed = {stem_key(stem) for part in taken for stem in part.unlabelled}
+            images = [image for image in images if stem_key(image.stem) in listed]
+        if self.format.unlabelled_is_empty:
             for image in images:
-                if stem_key(image.stem) in listed or not any(part.list_file for part in taken):
-                    self.records[str(image)] = self._record(image, ImageLabels())
-        elif images and self.format.file_per_image and not any(part.list_file for part in taken):
-            message = f"{len(images):,} images without labels are left out, such as {images[0]}"
+                self._add_empty(image)
+        elif images:
+            message = f"images without labels are left out: {len(images):,}, such as {images[0]}"
             self.problems.append(Problem(str(data), message))
 
     def check_list(self, subset: Subset) -> None:
@@ -137,12 +122,23 @@ class _Reader:
                 message = f"lists {stem!r}, which has no label file; add one, or remove the line"
                 self.problems.append(Problem(str(subset.list_file), message, fatal=True))
 
-    def negatives(self) -> list[Record]:
-        """The images of the negative folder, whose stems repeat those of the labelled ones."""
-        records = [self._record(image, ImageLabels()) for image in self.finder.negatives]
-        for record in records:
-            record["image_id"] = f"{self.format.negative_folder}/{record['image_id']}"
-        return records
+    def dataset(self, source: str, boxes: BoxKindName) -> Dataset:
+        records = list(self.records.values())
+        lengthen_shared_ids(records)
+        if boxes != self.format.boxes:
+            _drop_polygons(records)
+        opened = self.formats.values()
+        return Dataset(
+            source=source,
+            records=records,
+            classes=tuple(name for format in opened for name in format.classes),
+            boxes=boxes,
+            problems=self.problems,
+            category_ids=dict(item for format in opened for item in format.category_ids.items()),
+        )
+
+    def _add_empty(self, image: Path) -> Record:
+        return self.records.setdefault(str(image), self._record(image, ImageLabels()))
 
     def _add(self, path: Path, labels: ImageLabels) -> None:
         image = self.finder.find(path, labels.image_name)
@@ -162,7 +158,7 @@ class _Reader:
             self.problems.append(Problem(str(path), f"{message}, and will not train"))
 
     def _record(self, image: Path, labels: ImageLabels) -> Record:
-        if not (labels.width and labels.height) and image.is_file():
+        if not labels.width and image_exists(image):
             try:
                 labels.width, labels.height = image_size(image)
             except FileFault as fault:

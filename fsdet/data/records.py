@@ -43,6 +43,7 @@ class Dataset:
     classes: tuple[str, ...]
     boxes: BoxKindName = "upright"
     novel: tuple[str, ...] = ()  # set by a benchmark's split
+    held_out: tuple[str, ...] = ()  # classes that the source has and this dataset leaves out
     problems: list[Problem] = field(default_factory=list)
     category_ids: dict[int, str] = field(default_factory=dict)  # COCO's number for each class
 

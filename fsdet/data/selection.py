@@ -61,4 +61,5 @@ def without_classes(dataset: Dataset, names: Iterable[str], keep_images: bool = 
         records=records,
         classes=tuple(name for name in dataset.classes if name not in dropped),
         novel=tuple(name for name in dataset.novel if name not in dropped),
+        held_out=(*dataset.held_out, *(name for name in dataset.classes if name in dropped)),
     )

@@ -77,6 +77,14 @@ def test_repeated_stems_pair_by_path(tmp_path):
     assert load_dataset(tmp_path, "eval", subset="part2").records[0]["width"] == 102
 
 
+def test_images_are_sought_beside_a_label_folder_but_not_beside_a_dataset(tmp_path):
+    image = write_image(tmp_path / "images" / "a.jpg")
+    for folder in ("labels", "other data"):
+        write(tmp_path / folder / "a.txt", DOTA_LINE)
+    assert load_dataset(tmp_path / "labels", "train").records[0]["file_name"] == str(image)
+    assert load_dataset(tmp_path / "other data", "train").records[0]["file_name"] != str(image)
+
+
 def test_labels_never_take_another_subsets_image(tmp_path):
     write(tmp_path / "labels" / "val" / "0.txt", DOTA_LINE)
     write_image(tmp_path / "images" / "train" / "0.png")
@@ -117,6 +125,7 @@ def test_coco_files_are_subsets_and_find_their_images(tmp_path):
     for name in ("train2017", "val2017"):
         path = write(tmp_path / "annotations" / f"instances_{name}.json", coco())
         image = write_image(tmp_path / name / "a.jpg")
+    write(tmp_path / "annotations" / "image_info_test2017.json", coco(annotations=None))
     write(tmp_path / "metrics.json", '{"images": 3}')
     assert load_dataset(tmp_path, "eval").records[0]["file_name"] == str(image)
     assert load_dataset(path, "train").records[0]["file_name"] == str(image)

@@ -4,9 +4,9 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from fsdet.data.formats.parsing import FileFault
+from fsdet.data.formats.parsing import FileFault, numbers
 from fsdet.data.records import Annotation, BoxKindName, Record
 
 MAX_OBJECTS = 200_000  # in one image
@@ -22,6 +22,12 @@ class ImageLabels:
     coco_id: int | None = None
     annotations: list[Annotation] = field(default_factory=list)
 
+    def set_size(self, width: Any, height: Any) -> None:
+        """Take the size that a file states. Tools that do not know it write nothing, or 0."""
+        width, height = map(round, numbers([width or 0, height or 0]))
+        if width > 0 and height > 0:
+            self.width, self.height = width, height
+
     def add_box(self, name: str, bbox: list[float], difficult: bool = False) -> Annotation:
         position = len(self.annotations)
         if not name:
@@ -30,7 +36,7 @@ class ImageLabels:
             raise FileFault(f"an image has over {MAX_OBJECTS:,} objects; cut it into parts")
         annotation: Annotation = {
             "id": position,
-            "name": name,
+            "name": " ".join(name.split()),
             "bbox": bbox,
             "difficult": difficult,
         }

@@ -18,8 +18,7 @@ class Coco(LabelFormat):
         content = read_json(path)
         names = _read_categories(_entries(content, "categories"))
         images = _read_images(_entries(content, "images"))
-        # A file without annotations is the image list of an unlabelled test set.
-        annotations = _entries(content, "annotations") if "annotations" in content else []
+        annotations = _entries(content, "annotations")
         for position, entry in enumerate(annotations, 1):
             try:
                 _add_object(entry, images, names)
@@ -71,10 +70,9 @@ def _read_images(entries: list[dict[str, Any]]) -> dict[int | str, ImageLabels]:
     by_id: dict[int | str, ImageLabels] = {}
     for entry in entries:
         key, name = _id(entry, "id"), _name(entry, "file_name")
-        sides = numbers([entry.get("width") or 0, entry.get("height") or 0])
-        width, height = (max(round(side), 0) for side in sides)
         coco_id = key if isinstance(key, int) else None
-        image = by_name.setdefault(name, ImageLabels(name, width, height, coco_id))
+        image = by_name.setdefault(name, ImageLabels(name, coco_id=coco_id))
+        image.set_size(entry.get("width"), entry.get("height"))
         if by_id.setdefault(key, image) is not image:
             raise FileFault(f"images {by_id[key].image_name!r} and {name!r} share the id {key}")
     return by_id

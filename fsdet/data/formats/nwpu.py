@@ -19,13 +19,13 @@ CLASSES = (
     "vehicle",
 )
 
-_OBJECT = re.compile(r"\(([^,()]+),([^,()]+)\),\(([^,()]+),([^,()]+)\),([^,]+)")
+_FIELD = re.compile(r"[^\s,;()]+")
 
 
 class Nwpu(LabelFormat):
     name = "NWPU VHR-10"
     suffix = ".txt"
-    signature = re.compile(r"^[ \t]*\([\d\s.,]+\)\s*,\s*\(", re.M)
+    signature = re.compile(r"^[ \t]*\([\d\s.,;]+\)[\s,;]+\(", re.M)
     negative_folder = "negative image set"
 
     def __init__(self, folder: Path) -> None:
@@ -39,8 +39,8 @@ class Nwpu(LabelFormat):
 
 
 def _add_object(labels: ImageLabels, line: str) -> None:
-    match = _OBJECT.fullmatch("".join(line.split()))
-    if not match:
+    fields = _FIELD.findall(line)
+    if len(fields) != 5:
         raise FileFault("expected (x1,y1),(x2,y2),class")
-    *corners, number = match.groups()
+    *corners, number = fields
     labels.add_box(class_by_number(number, CLASSES, first=1), numbers(corners))

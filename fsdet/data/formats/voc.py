@@ -1,7 +1,7 @@
 """Pascal VOC XML, as in DIOR, NWPU VHR-10.v2, MAR20's upright labels and labelImg."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from lxml import etree
@@ -19,10 +19,9 @@ class Voc(LabelFormat):
 
     def read(self, path: Path) -> list[ImageLabels]:
         root = read_xml(path)
-        labels = ImageLabels(image_name=next(_texts(root, "filename"), ""))
+        labels = ImageLabels(image_name=_first_text(root, "filename"))
         for size in root.iterchildren("size"):
-            sides = [next(_texts(size, side), "") or 0 for side in ("width", "height")]
-            labels.width, labels.height = (max(round(side), 0) for side in numbers(sides))
+            labels.set_size(_first_text(size, "width"), _first_text(size, "height"))
         for position, element in enumerate(root.iter("object"), 1):
             try:
                 self.add_object(labels, {child.tag: child for child in element})
@@ -50,5 +49,5 @@ def coordinates(children: Children, box: str, tags: Sequence[str]) -> list[float
         raise FileFault(f"<{error.args[0]}> is missing") from error
 
 
-def _texts(element: etree._Element, tag: str) -> Iterator[str]:
-    return ((found.text or "").strip() for found in element.iter(tag))
+def _first_text(element: etree._Element, tag: str) -> str:
+    return next(((found.text or "").strip() for found in element.iter(tag)), "")
