@@ -10,12 +10,13 @@ dependencies:
   - lxml
   - matplotlib-base
   - pillow
-  - py-opencv=*=headless*
+  - py-opencv[build=headless*]
   - pycocotools
   - pyyaml
   - rasterio
   - safetensors
   - shapely>=2
+  - sqlite>=3.40  # older ones overwrite the library of libsqlite, which breaks rasterio
   - tabulate
   - timm>=1
   - tqdm

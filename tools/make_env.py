@@ -39,14 +39,15 @@ def main() -> None:
 
     installed = json.loads(RECEIPT.read_text()) if RECEIPT.exists() else {}
     build = arguments.build or installed.get("build") or ("cuda" if has_nvidia_gpu() else "cpu")
+    specs = read_specs(build)
     # An environment holds its own absolute path, so one that has moved is stale too.
-    wanted = {"build": build, "prefix": str(PREFIX), "specs": read_specs(build)}
+    wanted = {"build": build, "prefix": str(PREFIX), "specs": specs}
     if installed == wanted:
         return
 
     print(f"Building {PREFIX} with the {build} build of Detectron2.", file=sys.stderr)
     try:
-        build_environment(read_specs(build))
+        build_environment(specs)
     except Exception as error:  # py-rattler's errors share no narrower base
         hint = " `make env BUILD=cpu` does without the GPU." if build == "cuda" else ""
         sys.exit(f"{error}\nCould not build {PREFIX}. The next run starts afresh.{hint}")
@@ -66,7 +67,7 @@ def read_specs(build: str) -> list[str]:
     """The packages in environment.yml's flat list, with Detectron2 held to `build`."""
     _, dependencies = (ROOT / "environment.yml").read_text().split("\ndependencies:")
     specs = re.findall(r"^ *- +(\S+)", dependencies, flags=re.MULTILINE)
-    return [f"{spec}={build}*" if spec.startswith("detectron2=") else spec for spec in specs]
+    return [f"{spec}[build={build}*]" if spec.startswith("detectron2") else spec for spec in specs]
 
 
 def build_environment(specs: list[str]) -> None:
@@ -83,7 +84,7 @@ def build_environment(specs: list[str]) -> None:
 
     # Unlike a virtual environment, a conda one reads the packages in ~/.local. This file stops it.
     (PREFIX / "pyvenv.cfg").write_text("include-system-site-packages = false\n")
-    pip = [PREFIX / "bin" / "python", "-I", "-m", "pip"]
+    pip = (PREFIX / "bin" / "python", "-I", "-m", "pip")
     run(*pip, "install", "--quiet", "--no-deps", "--no-build-isolation", "--editable", ROOT)
 
 
