@@ -1,6 +1,7 @@
 """Which class was mistaken for which."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,9 @@ class ConfusionTable:
     # (C + 1, C + 1) int, true class by detected class. The last column holds the missed
     # objects, and the last row the detections on background.
     counts: np.ndarray
-    min_score: float
+
+    def to_json(self) -> dict[str, Any]:
+        return {"classes": list(self.classes), "counts": self.counts.tolist()}
 
 
 def confusion_table(
@@ -45,4 +48,4 @@ def confusion_table(
     counts = np.zeros((nothing + 1, nothing + 1), dtype=int)
     np.add.at(counts, (truth.classes[truth.required], detected_as[truth.required]), 1)
     np.add.at(counts, (nothing, ranking.classes[~matched]), 1)
-    return ConfusionTable(names, counts, min_score)
+    return ConfusionTable(names, counts)

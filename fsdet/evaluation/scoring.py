@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fsdet.data.benchmarks import FAIR1M_UNSCORED
+from fsdet.data.long_tail import tail_classes
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import BoxKindName, Dataset
 from fsdet.errors import UserError
@@ -17,7 +19,7 @@ from fsdet.evaluation.overlap import find_overlaps
 from fsdet.evaluation.pairing import Ranking, Truth, line_up
 
 _JSON_PREFIXES = {"all": "", "base": "b", "novel": "n"}
-_FAIR1M_CATCH_ALLS = {"otherairplane", "othership", "othervehicle"}
+_FAIR1M_CATCH_ALLS = set(map(class_key, FAIR1M_UNSCORED))
 
 
 @dataclass(frozen=True)
@@ -154,8 +156,8 @@ def _groups(
 ) -> dict[str, tuple[str, ...]]:
     groups = {"base": tuple(name for name in names if name not in novel), "novel": novel}
     if counts:
-        mean_count = fmean(counts.values())
-        head = {class_key(name) for name, count in counts.items() if count >= mean_count}
+        by_key = {class_key(name): count for name, count in counts.items()}
+        head = by_key.keys() - tail_classes(by_key, set(map(class_key, novel)))
         groups["head"] = tuple(name for name in names if class_key(name) in head)
         groups["tail"] = tuple(name for name in names if class_key(name) not in head)
     named = tuple(name for name in names if class_key(name) not in _FAIR1M_CATCH_ALLS)

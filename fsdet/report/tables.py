@@ -50,7 +50,7 @@ def confusion_text(table: ConfusionTable) -> str:
         [title, *(str(count or ".") for count in counts)]
         for title, counts in zip([*titles, "background"], table.counts, strict=True)
     ]
-    note = f"Rows are true classes, columns detected ones, at scores from {table.min_score:g}."
+    note = "Rows are true classes, and columns detected ones."
     return _table(["", *numbers, "missed"], rows[:-1], rows[-1:], [note])
 
 

@@ -151,7 +151,7 @@ def test_nwpu_negatives_are_empty_images_despite_their_stems(tmp_path):
         ("001", 200),
         ("negative image set/001", 30),
     ]
-    assert objects(dataset) == [("001", "vehicle", (10, 20, 50, 60))]
+    assert objects(dataset) == [("001", "vehicle", (9, 19, 50, 60))]
 
 
 @pytest.mark.parametrize("names", ["[no, 737]", "{1: 737, 0: no}"])

@@ -1,7 +1,6 @@
 """AP against other people's answers, and against the VOC rules as a plain loop."""
 
 import json
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +9,11 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from shapely import Polygon
 
-from fsdet.data.formats import nwpu
 from fsdet.data.loading import load_dataset
 from fsdet.evaluation.detections import Detections, hulls
 from fsdet.evaluation.results import read_results
 from fsdet.evaluation.scoring import score
-from tests.evaluation.helpers import CLASSES, FAR, dataset_of, detections_of, random_case, thing
+from tests.evaluation.helpers import CLASSES, FAR, detections_of, random_case
 
 
 def voc_by_loop(detections, dataset, name, metric):
@@ -103,21 +101,11 @@ def test_coco_equals_pycocotools_with_crowds_ties_and_the_cap(seed):
         assert result[key] == pytest.approx(part.mean(), abs=1e-6)
 
 
-def nwpu_truth(folder):
-    """The labels as the published runs read them: like VOC's, with pixels counted from 1."""
-
-    def things(path):
-        rows = np.array(re.findall(r"\d+", path.read_text()), dtype=int).reshape(-1, 5)
-        return [thing(nwpu.CLASSES[c - 1], [x1 - 1, y1 - 1, x2, y2]) for x1, y1, x2, y2, c in rows]
-
-    return dataset_of({path.stem: things(path) for path in folder.glob("*.txt")}, nwpu.CLASSES)
-
-
 @pytest.mark.parametrize("run", ["run1", "run2"])
 def test_published_nwpu_runs_land_within_their_bounds(unpacked, run):
     root = next(unpacked("nwpu-detections").rglob("expected.json")).parent
     bounds = json.loads((root / "expected.json").read_text())[run]["AP_bounds_over_tie_orders"]
-    dataset = nwpu_truth(root / "ground truth")
+    dataset = load_dataset(root / "ground truth", "eval")
     scores = score(read_results(root / "detections" / run, dataset), dataset, metric="voc12")
     for name, (low, high) in bounds.items():
         assert low - 1e-9 <= scores.classes[name] / 100 <= high + 1e-9, name

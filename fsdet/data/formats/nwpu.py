@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.parsing import FileFault, class_by_number, for_each_line, numbers
+from fsdet.data.formats.voc import from_one_based
 
 CLASSES = (
     "airplane",
@@ -43,4 +44,4 @@ def _add_object(labels: ImageLabels, line: str) -> None:
     if len(fields) != 5:
         raise FileFault("expected (x1,y1),(x2,y2),class")
     *corners, number = fields
-    labels.add_box(class_by_number(number, CLASSES, first=1), numbers(corners))
+    labels.add_box(class_by_number(number, CLASSES, first=1), from_one_based(numbers(corners)))

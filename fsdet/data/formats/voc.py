@@ -30,11 +30,14 @@ class Voc(LabelFormat):
         return [labels]
 
     def add_object(self, labels: ImageLabels, children: Children) -> None:
-        x1, y1, x2, y2 = coordinates(children, "bndbox", ("xmin", "ymin", "xmax", "ymax"))
-        # VOC counts pixels from 1. A side that starts where it ends is a slip of the mouse,
-        # and stays without length.
-        bbox = [x1 - 1 if x1 < x2 else x1, y1 - 1 if y1 < y2 else y1, x2, y2]
+        bbox = from_one_based(coordinates(children, "bndbox", ("xmin", "ymin", "xmax", "ymax")))
         labels.add_box(text(children, "name"), bbox, flag(text(children, "difficult")))
+
+
+def from_one_based(corners: Sequence[float]) -> list[float]:
+    """A box whose pixels count from 1. A side that starts where it ends stays without length."""
+    x1, y1, x2, y2 = corners
+    return [x1 - 1 if x1 < x2 else x1, y1 - 1 if y1 < y2 else y1, x2, y2]
 
 
 def text(children: Children, tag: str) -> str:

@@ -1,0 +1,12 @@
+# HALD-FSOD's fine-tuning on DIOR, split 1, with the published 10-shot lists.
+# The method's file sets the schedule, with no warm-up, clipping or flips; here it is not scaled.
+_BASE_: [base.yaml, hald]
+MODEL:
+  WEIGHTS: runs/dior/base/model_reset_surgery.pth
+DATASETS:
+  TRAIN: [dior_trainval_all1_10shot]
+  TEST: [dior_test_all1]
+SOLVER:
+  SCALE:
+    PASSES: 0
+OUTPUT_DIR: runs/dior/hald

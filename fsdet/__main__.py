@@ -1,0 +1,5 @@
+import sys
+
+from fsdet.cli.main import main
+
+sys.exit(main())

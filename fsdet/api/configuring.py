@@ -1,0 +1,68 @@
+"""The config of each job, from shipped defaults, the user's file and KEY VALUE options."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from detectron2.config import CfgNode
+
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.checkpoint.pretrained import adopt_pixel_statistics
+from fsdet.config import get_config
+from fsdet.config.checks import check_config
+from fsdet.config.loading import merge_file, merge_options
+from fsdet.errors import UserError
+from fsdet.runtime import choose_device
+
+log = logging.getLogger(__name__)
+
+DEFAULT_METHOD = "hald"
+
+
+def training_config(
+    config_file: str | Path | None, options: Sequence[str] = (), boxes: str | None = None
+) -> CfgNode:
+    """A whole config. Without a file, the model is one that suits the device."""
+    cfg = get_config()
+    if config_file is None:
+        asked = get_config()
+        merge_options(asked, options)
+        device = choose_device(asked.MODEL.DEVICE)
+        config_file = "medium" if device.type == "cuda" else "small"
+        log.info("No config given: taking `%s`, which suits the %s.", config_file, device.type)
+    merge_file(cfg, config_file)
+    if boxes and boxes != cfg.MODEL.BOXES:
+        merge_file(cfg, boxes)
+    return _finish(cfg, options)
+
+
+def fine_tuning_config(
+    base: ModelFile, config_file: str | Path | None, options: Sequence[str] = ()
+) -> CfgNode:
+    """`base`'s architecture, imagery and precision, with a method's settings and schedule."""
+    cfg, inherited = get_config(), base.config.clone()
+    cfg.MODEL, cfg.INPUT, cfg.TEST = inherited.MODEL, inherited.INPUT, inherited.TEST
+    cfg.MODEL.DEVICE, cfg.SOLVER.AMP = "auto", inherited.SOLVER.AMP
+    merge_file(cfg, "tfa_fc")  # so that a user's file need only say what it changes
+    merge_file(cfg, config_file or DEFAULT_METHOD)
+    cfg.MODEL.WEIGHTS = Path(base.name).name
+    return _finish(cfg, options)
+
+
+def prediction_config(model: ModelFile, options: Sequence[str] = ()) -> CfgNode:
+    cfg = model.config.clone()
+    cfg.MODEL.DEVICE = "auto"
+    merge_options(cfg, options)
+    return cfg
+
+
+def check_boxes(model: ModelFile, boxes: str | None) -> None:
+    if boxes and boxes != model.config.MODEL.BOXES:
+        raise UserError(f"{model.name} finds {model.config.MODEL.BOXES} boxes, not {boxes} ones.")
+
+
+def _finish(cfg: CfgNode, options: Sequence[str]) -> CfgNode:
+    merge_options(cfg, options)
+    check_config(cfg)
+    adopt_pixel_statistics(cfg)
+    return cfg

@@ -1,0 +1,113 @@
+"""A trained model, ready to predict and to be scored."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from fsdet.api.configuring import prediction_config
+from fsdet.checkpoint.building import restore_model
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.data.imagery import check_images
+from fsdet.data.loading import load_dataset
+from fsdet.data.names import class_key, index_by_key, resolve_names
+from fsdet.data.records import BoxKindName, Dataset
+from fsdet.errors import UserError
+from fsdet.evaluation.detections import Detections
+from fsdet.evaluation.evaluator import detections_from_instances
+from fsdet.evaluation.metrics import MetricName
+from fsdet.evaluation.scoring import Scores, score
+from fsdet.inference.predictor import Predictor
+from fsdet.progress import progress_bar
+
+log = logging.getLogger(__name__)
+
+
+class Detector:
+    """`options` are KEY VALUE pairs, such as `["MODEL.DEVICE", "cpu"]`."""
+
+    def __init__(self, file: ModelFile, options: Sequence[str] = ()) -> None:
+        self.file = file
+        cfg = prediction_config(file, options)
+        self._predictor = Predictor(restore_model(file, cfg), cfg)
+        self.scoring_floor: float = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST
+
+    @classmethod
+    def load(cls, path: str | Path, options: Sequence[str] = ()) -> Self:
+        return cls(ModelFile.load(Path(path)), options)
+
+    def save(self, path: str | Path) -> None:
+        self.file.save(Path(path))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.file.classes
+
+    @property
+    def boxes(self) -> BoxKindName:
+        return self.file.config.MODEL.BOXES
+
+    def predict(
+        self,
+        image: str | Path | np.ndarray,
+        *,
+        min_score: float | None = None,
+        classes: Iterable[str] | None = None,
+    ) -> Detections:
+        """What a file, or (height, width, 3) RGB bytes, holds above each class's threshold."""
+        wanted = resolve_names(classes or self.classes, self.classes, self.file.name)
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise UserError(f"A score threshold is from 0 to 1, not {min_score}.")
+        lowest = min(self.file.thresholds.values()) if min_score is None else min_score
+        found = self._detect(image, "" if isinstance(image, np.ndarray) else str(image), lowest)
+        found = found[np.isin(found.classes, wanted)]
+        return self.confident(found) if min_score is None else found
+
+    def confident(self, found: Detections) -> Detections:
+        """The detections that reach their class's threshold."""
+        return found[found.scores >= [self.file.thresholds[name] for name in found.classes]]
+
+    def evaluate(self, data: str | Path | Dataset, metric: MetricName = "voc07") -> Scores:
+        """AP on a dataset, or on the test images of a folder, label file or registered name."""
+        dataset = (
+            data if isinstance(data, Dataset) else load_dataset(data, "eval", boxes=self.boxes)
+        )
+        return self.score(self.detect_dataset(dataset), dataset, metric)
+
+    def detect_dataset(self, dataset: Dataset) -> Detections:
+        """Every detection that scoring takes, on each of the dataset's images."""
+        dataset, digests = check_images(dataset)
+        trained_on = set(self.file.trained_on)
+        if seen := sum(digest in trained_on for digest in digests):
+            log.warning("The model trained on %d of these %d images.", seen, len(digests))
+        records = progress_bar(dataset.records, desc="Detecting", unit="image")
+        return Detections.concatenate(
+            self._detect(record["file_name"], record["image_id"], self.scoring_floor)
+            for record in records
+        )
+
+    def score(
+        self,
+        detections: Detections,
+        dataset: Dataset,
+        metric: MetricName = "voc07",
+        novel: Sequence[str] = (),
+    ) -> Scores:
+        """AP by this model's classes. Those that it was taught, or has yet to be, are novel."""
+        in_data = index_by_key(dataset.classes)
+        awaited = [name for name in self.file.held_out if class_key(name) in in_data]
+        return score(
+            detections,
+            dataset,
+            metric=metric,
+            novel=novel or (*self.file.novel, *awaited),
+            classes=self.classes,
+            counts=self.file.counts if all(self.file.counts.values()) else None,
+        )
+
+    def _detect(self, image: str | Path | np.ndarray, name: str, floor: float) -> Detections:
+        self._predictor.model.roi_heads.score_threshold = floor
+        instances = self._predictor(image if isinstance(image, np.ndarray) else Path(image))
+        return detections_from_instances(name, instances, self.classes)

@@ -1,0 +1,1 @@
+"""The model file, surgery on it, and other projects' weights."""

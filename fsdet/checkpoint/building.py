@@ -1,0 +1,89 @@
+"""From a config and weights to a model. Where Detectron2 warns of a mismatch, this stops."""
+
+from collections.abc import Iterable
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
+from torch import Tensor, nn
+
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.config.checks import check_config, lookup
+from fsdet.errors import UserError
+from fsdet.modeling.meta_arch import FewShotRCNN
+from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY
+from fsdet.runtime import choose_device
+
+PREDICTOR = "roi_heads.box_predictor."
+CLASSIFIER = "roi_heads.classifier."
+# What a later stage of training may bring in or leave behind. All of it starts out harmless.
+_MAY_COME = (CLASSIFIER, "attention.", f"{PREDICTOR}cls_score.bias")
+_MAY_GO = (CLASSIFIER, f"{PREDICTOR}cls_score.bias")
+# Settings that change what weights mean without changing their shapes.
+_BOUND_TO_WEIGHTS = """MODEL.BOXES MODEL.PIXEL_MEAN MODEL.PIXEL_STD INPUT.FORMAT
+    MODEL.RESNETS.STRIDE_IN_1X1 MODEL.RPN.BBOX_REG_WEIGHTS MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS"""
+
+
+def build_model(cfg: CfgNode) -> FewShotRCNN:
+    """A model on `cfg`'s device, with weights drawn from `cfg.SEED`."""
+    check_config(cfg)
+    for key, registry in (
+        ("MODEL.META_ARCHITECTURE", META_ARCH_REGISTRY),
+        ("MODEL.BACKBONE.NAME", BACKBONE_REGISTRY),
+        ("MODEL.ROI_HEADS.OUTPUT_LAYER", OUTPUT_LAYER_REGISTRY),
+    ):
+        if lookup(cfg, key) not in registry:
+            known = ", ".join(name for name, _ in registry)
+            raise UserError(f"{key} is {lookup(cfg, key)!r}, which is none of: {known}.")
+    device = choose_device(cfg.MODEL.DEVICE)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(cfg.SEED)
+        try:
+            model = META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE)(cfg)
+        except (AssertionError, KeyError, IndexError) as error:  # how Detectron2 checks configs
+            raise UserError(
+                f"The config does not describe a Faster R-CNN with an FPN ({error!r}). "
+                "Start it from a shipped model, as with `_BASE_: small`."
+            ) from error
+    return model.to(device)
+
+
+def restore_model(file: ModelFile, cfg: CfgNode) -> FewShotRCNN:
+    """`file`'s weights in the model that `cfg` describes."""
+    if not file.classes and not cfg.MODEL.ROI_HEADS.CLASS_NAMES:
+        raise UserError(f"{file.name} has had its predictor removed. Train it first.")
+    for key in _BOUND_TO_WEIGHTS.split():
+        if (theirs := lookup(file.config, key)) != (ours := lookup(cfg, key)):
+            raise UserError(f"{file.name} was trained with {key} {theirs}; the config has {ours}.")
+    model = build_model(cfg)
+    may_come = _MAY_COME if file.classes else (*_MAY_COME, PREDICTOR)
+    load_weights(model, file.weights, file.name, may_come, _MAY_GO)
+    return model
+
+
+def load_weights(
+    module: nn.Module,
+    weights: dict[str, Tensor],
+    origin: str,
+    may_lack: tuple[str, ...] = (),
+    may_have: tuple[str, ...] = (),
+) -> None:
+    """Load every tensor. Only names that start as `may_lack` and `may_have` say can differ."""
+    own = module.state_dict()
+    misfits = {
+        "lacks": [name for name in own if name not in weights and not name.startswith(may_lack)],
+        "also has": [name for name in weights if name not in own and not name.startswith(may_have)],
+        "has other shapes for": [
+            f"{name} ({list(weights[name].shape)}, not {list(tensor.shape)})"
+            for name, tensor in own.items()
+            if name in weights and weights[name].shape != tensor.shape
+        ],
+    }
+    if faults := [f"{how} {_first_few(names)}" for how, names in misfits.items() if names]:
+        raise UserError(f"{origin} does not fit the config's model: it {'; it '.join(faults)}.")
+    module.load_state_dict(own | {name: weights[name] for name in own if name in weights})
+
+
+def _first_few(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,111 @@
+"""`model.pth`: one file with a detector's weights and all that is needed to use them."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from detectron2.config import CfgNode
+from torch import Tensor
+
+from fsdet import __version__
+from fsdet.checkpoint.tensor_files import read_tensor_file
+from fsdet.config import get_config
+from fsdet.config.loading import merge
+from fsdet.errors import UserError
+from fsdet.files import atomic_write
+
+FORMAT_VERSION = 1
+_VERSION_KEY = "fsdet_format"
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    config: CfgNode  # with the class names, the novel classes and the counts
+    weights: dict[str, Tensor]  # under Detectron2's names
+    thresholds: dict[str, float] = field(default_factory=dict)  # `predict`'s, by class
+    held_out: tuple[str, ...] = ()  # classes that base training left out, to be taught later
+    history: tuple[str, ...] = ()  # where the weights came from, first step first
+    trained_on: tuple[str, ...] = ()  # digests of the images
+    name: str = "The model"  # for messages
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.config.MODEL.ROI_HEADS.CLASS_NAMES)
+
+    @property
+    def novel(self) -> tuple[str, ...]:
+        return tuple(self.config.MODEL.ROI_HEADS.NOVEL_CLASSES)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Training objects by class; 0 where that is not known."""
+        return dict(zip(self.classes, self.config.MODEL.ROI_HEADS.CLASS_COUNTS, strict=True))
+
+    def save(self, path: Path, **extra: Any) -> None:
+        """Write atomically. `extra` is for a checkpoint's solver state."""
+        config = self.config.clone()
+        config.MODEL.DEVICE, config.OUTPUT_DIR = "auto", ""
+        content = {
+            _VERSION_KEY: FORMAT_VERSION,
+            "fsdet_version": __version__,
+            "config": json.loads(json.dumps(config)),  # plain containers only
+            "model": {name: tensor.cpu().contiguous() for name, tensor in self.weights.items()},
+            "thresholds": dict(self.thresholds),
+            "held_out": list(self.held_out),
+            "history": list(self.history),
+            "trained_on": list(self.trained_on),
+        }
+        with atomic_write(path) as stream:
+            torch.save(content | extra, stream)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.from_content(read_tensor_file(path), path)
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any], path: Path) -> Self:
+        if not is_model_file(content):
+            raise UserError(
+                f"{path} is not an fsdet model. `fsdet import` converts a Detectron2 or FsDet "
+                "checkpoint, given its config and class names."
+            )
+        if content[_VERSION_KEY] != FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format {content[_VERSION_KEY]}, and this version of fsdet reads "
+                f"format {FORMAT_VERSION}. Upgrade fsdet."
+            )
+        config = get_config()
+        try:
+            # Another build of Detectron2 has other keys, none of which this project reads.
+            merge(config, content["config"], str(path), skip_unknown=True)
+            lists = (tuple(content[key]) for key in ("held_out", "history", "trained_on"))
+            return cls(
+                config, dict(content["model"]), dict(content["thresholds"]), *lists, str(path)
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise UserError(f"{path} is damaged: parts of the model are missing.") from error
+
+
+def is_model_file(content: dict[str, Any]) -> bool:
+    return _VERSION_KEY in content
+
+
+def set_classes(cfg: CfgNode, counts: dict[str, int], novel: tuple[str, ...]) -> None:
+    """Give `cfg` the classes that key `counts`, in that order."""
+    heads = cfg.MODEL.ROI_HEADS
+    heads.CLASS_NAMES, heads.CLASS_COUNTS = list(counts), list(counts.values())
+    heads.NOVEL_CLASSES, heads.NUM_CLASSES = [name for name in counts if name in novel], len(counts)
+
+
+def default_thresholds(cfg: CfgNode) -> dict[str, float]:
+    """`TEST.MIN_SCORE` for each class, as its scores stood in training.
+
+    AMECC's margin is absent at test, which multiplies a novel class's odds by exp(margin x scale).
+    """
+    heads, amecc, score = cfg.MODEL.ROI_HEADS, cfg.MODEL.AMECC, cfg.TEST.MIN_SCORE
+    lift = math.exp(amecc.MARGIN * heads.COSINE_SCALE) if amecc.ENABLED else 1.0
+    lifted = score * lift / (score * lift + 1 - score)
+    return {name: lifted if name in heads.NOVEL_CLASSES else score for name in heads.CLASS_NAMES}

@@ -1,0 +1,78 @@
+"""Read weight files without running anything in them."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from fsdet.errors import UserError
+
+# What a pickle of NumPy arrays in plain containers refers to, under NumPy 1 and 2.
+_ARRAY_PARTS = {
+    ("collections", "OrderedDict"),
+    ("_codecs", "encode"),
+    ("numpy", "dtype"),
+    ("numpy", "ndarray"),
+    *(
+        (f"numpy.{core}.multiarray", name)
+        for core in ("core", "_core")
+        for name in ("_reconstruct", "scalar")
+    ),
+    *((f"numpy.{core}.numeric", "_frombuffer") for core in ("core", "_core")),
+}
+# Detectron2's scheduler leaves NumPy scalars in checkpoints.
+_scalar = np.float64().__reduce__()[0]
+_NUMPY_SCALARS: list[Any] = [
+    np.dtype,
+    *(type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")),
+    *((_scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")),
+]
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) not in _ARRAY_PARTS:
+            raise pickle.UnpicklingError(f"it refers to {module}.{name}")
+        return super().find_class(
+            module.replace("numpy.core", _scalar.__module__.rpartition(".")[0]), name
+        )
+
+
+def read_tensor_file(path: Path) -> dict[str, Any]:
+    """A .pth, .pkl or .safetensors file's arrays and plain containers."""
+    if not path.is_file():
+        raise UserError(f"The checkpoint {path} does not exist.")
+    try:
+        if path.suffix.lower() == ".safetensors":
+            content: Any = load_file(path)
+        elif path.suffix.lower() == ".pkl":
+            with path.open("rb") as stream:
+                content = _ArrayUnpickler(stream, encoding="latin1").load()
+        else:
+            with torch.serialization.safe_globals(_NUMPY_SCALARS):
+                content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise UserError(
+            f"{path} is damaged, is not a checkpoint, or holds code besides weights "
+            f"({type(error).__name__}). Nothing in it was run."
+        ) from error
+    if not isinstance(content, dict):
+        raise UserError(f"{path} is not a checkpoint: it holds no named weights.")
+    return content
+
+
+def weights_in(content: dict[str, Any]) -> dict[str, torch.Tensor]:
+    """The named tensors of a Detectron2, Caffe2 or plain PyTorch checkpoint."""
+    for key in ("model", "blobs", "state_dict"):
+        if isinstance(content.get(key), dict):
+            content = content[key]
+    return {
+        str(name).removeprefix("module."): torch.tensor(value)
+        if isinstance(value, np.ndarray)
+        else value
+        for name, value in content.items()
+        if isinstance(value, torch.Tensor | np.ndarray)
+    }

@@ -1,0 +1,1 @@
+"""Arguments and messages. The work itself is in `fsdet.api`."""

@@ -1,0 +1,65 @@
+"""What every program here does around its work: logging, and mistakes as one message."""
+
+import ctypes
+import logging
+import platform
+import sys
+import warnings
+from collections.abc import Callable
+
+from fsdet.errors import UserError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def keep_freed_memory() -> None:
+    """Have this process reuse freed memory.
+
+    glibc returns each large tensor to the system, so every step faults the same pages in again.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def run(work: Callable[[], object], program: str) -> int:
+    """The exit status of `work`: 0, 2 for a user's mistake, or 130 if interrupted."""
+    handler, logger = logging.StreamHandler(sys.stderr), logging.getLogger("fsdet")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    # Detectron2 logs every exception's traceback, and iopath one of its own about telemetry.
+    for library in ("detectron2", "iopath", "fvcore"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "torch.meshgrid")
+    keep_freed_memory()
+    try:
+        work()
+    except UserError as error:
+        return _fail(program, str(error))
+    except ModuleNotFoundError as error:
+        if error.name != "detectron2":
+            raise
+        return _fail(program, _NO_DETECTRON2)
+    except OSError as error:
+        return _fail(program, str(error))
+    except KeyboardInterrupt:
+        print(f"\n{program}: interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(handler)
+    return 0
+
+
+_NO_DETECTRON2 = """Detectron2 is not installed, and is not on PyPI. Take it from conda-forge:
+    conda install -c conda-forge detectron2
+or build it against the PyTorch that you have:
+    pip install --no-build-isolation git+https://github.com/facebookresearch/detectron2
+On Windows, do either under WSL2."""
+
+
+def _fail(program: str, message: str) -> int:
+    print(f"{program}: error: {message}", file=sys.stderr)
+    return 2

@@ -1,0 +1,76 @@
+"""Train or score from a yaml file that names its datasets, as Detectron2's train_net.py does."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from detectron2.config import CfgNode
+
+from fsdet.api.configuring import training_config
+from fsdet.api.detector import Detector
+from fsdet.api.training import train
+from fsdet.cli import arguments, console
+from fsdet.config.checks import lookup
+from fsdet.data.loading import load_dataset
+from fsdet.engine.run_folder import MODEL
+from fsdet.errors import UserError
+from fsdet.files import write_json
+from fsdet.report.tables import scores_table
+
+log = logging.getLogger(__name__)
+
+# Scoring takes these from the yaml, and all else from the model file.
+_TEST_KEYS = """MODEL.DEVICE MODEL.RPN.PRE_NMS_TOPK_TEST MODEL.RPN.POST_NMS_TOPK_TEST
+    MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.DETECTIONS_PER_IMAGE
+    INPUT.MIN_SIZE_TEST INPUT.MAX_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP INPUT.TILE.SCALES"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, epilog="KEY VALUE pairs set config keys.")
+    parser.add_argument("--config-file", required=True, metavar="F", help="a path or shipped name")
+    parser.add_argument(
+        "--eval-only",
+        action="store_true",
+        help="score OUTPUT_DIR/model.pth, or MODEL.WEIGHTS from the command line",
+    )
+    parser.add_argument("--resume", action="store_true", help="go on with the run in OUTPUT_DIR")
+    parser.add_argument("--overwrite", action="store_true", help="replace the run in OUTPUT_DIR")
+    parser.add_argument("--num-gpus", type=int, choices=[0, 1], help="training is in one process")
+    parser.add_argument("--opts", action="store_true", help=argparse.SUPPRESS)  # FsDet's habit
+    arguments.add_boxes(parser)
+    words, options = arguments.split_options(list(sys.argv[1:] if argv is None else argv))
+    args = parser.parse_args(words)
+    return console.run(lambda: _run(args, options), "train_net.py")
+
+
+def _run(args: argparse.Namespace, options: list[str]) -> None:
+    cfg = training_config(args.config_file, options, args.boxes)
+    out, boxes = Path(cfg.OUTPUT_DIR), cfg.MODEL.BOXES
+    tests = {name: load_dataset(name, "eval", boxes=boxes) for name in cfg.DATASETS.TEST}
+    model = out / MODEL
+    if args.eval_only:
+        if not tests:
+            raise UserError("DATASETS.TEST is empty, so there is nothing to score.")
+        if "MODEL.WEIGHTS" in options[::2] or not model.is_file():
+            model = Path(cfg.MODEL.WEIGHTS)
+    elif len(cfg.DATASETS.TRAIN) == 1:
+        dataset = load_dataset(cfg.DATASETS.TRAIN[0], "train", boxes=boxes)
+        train(cfg, dataset, out, resume=args.resume, overwrite=args.overwrite)
+    else:
+        raise UserError(f"DATASETS.TRAIN must name one dataset, not {list(cfg.DATASETS.TRAIN)}.")
+
+    results = {}
+    detector = Detector.load(model, _test_options(cfg))
+    for name, dataset in tests.items():
+        log.info("Scoring %s on %s", model, dataset.source)
+        scores = detector.evaluate(dataset, cfg.TEST.METRIC)
+        results[name] = scores.to_json()
+        print(f"{name}\n{scores_table(scores)}")
+    if results and model == out / MODEL:
+        write_json(out / "scores.json", results)
+
+
+def _test_options(cfg: CfgNode) -> list[str]:
+    return [word for key in _TEST_KEYS.split() for word in (key, str(lookup(cfg, key)))]

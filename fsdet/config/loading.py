@@ -1,0 +1,123 @@
+"""Read yaml files and KEY VALUE pairs into a config. Nothing in either is ever run."""
+
+import ast
+import difflib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from detectron2.config import CfgNode
+
+from fsdet.errors import UserError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# Inside the package in a wheel, beside it in a checkout.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+_MAX_DEPTH = 20
+
+
+def shipped_configs() -> dict[str, Path]:
+    """Models and methods go by their stems, a benchmark's files by `dior/base`."""
+    names = {}
+    for path in sorted(SHIPPED.glob("*/*.yaml")):
+        folder = path.parent.name
+        names[path.stem if folder in ("models", "methods") else f"{folder}/{path.stem}"] = path
+    return names
+
+
+def find_config(name: str | Path, folder: Path = Path()) -> Path:
+    """The file `name` in `folder`, else the shipped config of that name."""
+    if (folder / name).is_file():
+        return folder / name
+    shipped = shipped_configs()
+    if str(name) not in shipped:
+        raise UserError(f"No config {folder / name}. Give a path, or one of: {', '.join(shipped)}.")
+    return shipped[str(name)]
+
+
+def read_layers(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]:
+    """A file's settings, after those of each file that its `_BASE_` names."""
+    if depth > _MAX_DEPTH:
+        raise UserError(f"{path}: its _BASE_ files include each other.")
+    try:
+        settings = yaml.safe_load(path.read_bytes()) or {}
+    except (yaml.YAMLError, OSError) as error:
+        raise UserError(f"{path} cannot be read as plain YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise UserError(f"{path} is not a config: it should map keys such as MODEL to values.")
+    bases = settings.pop("_BASE_", [])
+    layers = []
+    for base in bases if isinstance(bases, list) else [bases]:
+        layers += read_layers(find_config(str(base), path.parent), depth + 1)
+    return [*layers, (path, settings)]
+
+
+def merge_file(cfg: CfgNode, name: str | Path) -> None:
+    for path, settings in read_layers(find_config(name)):
+        merge(cfg, settings, str(path))
+
+
+def merge_options(cfg: CfgNode, options: Sequence[str]) -> None:
+    """Apply `KEY VALUE ...` from a command line."""
+    if len(options) % 2:
+        raise UserError(f"Options come as KEY VALUE pairs, but these are odd: {' '.join(options)}")
+    cfg.SOLVER.SCALE.FULL_ITER = cfg.SOLVER.MAX_ITER
+    for key, value in zip(options[::2], options[1::2], strict=True):
+        settings: Any = value
+        for part in reversed(key.split(".")):
+            settings = {part: settings}
+        merge(cfg, settings, "The command line")
+        if key.startswith("SOLVER."):
+            cfg.SOLVER.SCALE.KEEP = sorted({*cfg.SOLVER.SCALE.KEEP, key.removeprefix("SOLVER.")})
+
+
+def merge(
+    node: CfgNode,
+    settings: Mapping[str, Any],
+    origin: str,
+    skip_unknown: bool = False,
+    prefix: str = "",
+) -> None:
+    """Set nested `settings` in `node`. `origin` names their source in messages."""
+    for key, value in settings.items():
+        if key not in node:
+            if skip_unknown:
+                continue
+            close = difflib.get_close_matches(str(key).upper(), list(node), n=1)
+            hint = f" Did you mean {prefix}{close[0]}?" if close else ""
+            raise UserError(f"{origin} sets an unknown key, {prefix}{key}.{hint}")
+        if isinstance(node[key], CfgNode) and isinstance(value, Mapping):
+            merge(node[key], value, origin, skip_unknown, f"{prefix}{key}.")
+            continue
+        try:
+            node[key] = _like(node[key], value)
+        except TypeError:
+            wanted = "keys" if isinstance(node[key], CfgNode) else f"a value like {node[key]!r}"
+            raise UserError(
+                f"{origin} sets {prefix}{key} to {value!r}; it takes {wanted}."
+            ) from None
+
+
+def _like(default: Any, value: Any) -> Any:
+    """`value` in the type of `default`. Text such as "(800,)" or "1e-3" is read as a literal."""
+    if isinstance(value, str) and not isinstance(default, str):
+        with suppress(ValueError, SyntaxError):
+            value = ast.literal_eval(value.title() if isinstance(default, bool) else value)
+    if isinstance(default, list | tuple):
+        items = value if isinstance(value, list | tuple) else [value]
+        if default and isinstance(default[0], int | float):
+            return type(default)(_number(item) for item in items)
+        return type(default)(items)
+    if type(default) is float:
+        return float(_number(value))
+    if default is None or type(value) is type(default):
+        return value
+    raise TypeError
+
+
+def _number(value: Any) -> float:
+    if type(value) not in (int, float):
+        raise TypeError
+    return value

@@ -1,0 +1,61 @@
+"""Cut a scene and its labels into overlapping tiles, on the fly."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from fsdet.data.imagery import Window
+
+MIN_INSIDE = 0.7  # the share of an object that makes it a tile's own
+
+
+class Tile(NamedTuple):
+    window: Window  # in the scene's pixels
+    scale: float  # the model's pixels for each of the scene's
+
+
+def cut_tiles(
+    width: int, height: int, size: int, overlap: int, scales: Sequence[float]
+) -> list[Tile]:
+    """Tiles of at most `size` pixels after scaling; 0 takes the scene whole."""
+    tiles = []
+    for scale in scales:
+        side = max(1, round(size / scale)) if size else max(width, height)
+        step = max(1, round((size - overlap) / scale)) if size else side
+        tiles += [
+            Tile(Window(x, y, min(side, width), min(side, height)), scale)
+            for y in _starts(height, side, step)
+            for x in _starts(width, side, step)
+        ]
+    return tiles
+
+
+def _starts(length: int, side: int, step: int) -> list[int]:
+    """The last window moves back to the edge, so that none is padded."""
+    return [*range(0, length - side, step), max(0, length - side)]
+
+
+def share_out(polygons: np.ndarray, tiles: Sequence[Tile]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each tile, the indices of its own objects, and of those that only reach into it.
+
+    Shares are of an object's part within the scene. One that is too large to be any tile's own
+    goes to the tile that holds most of it, so that no label is lost.
+    """
+    if len(tiles) == 1:
+        return [(np.arange(len(polygons)), np.arange(0))]
+    windows = np.array([tile.window for tile in tiles])
+    frames = shapely.box(*windows[:, :2].T, *(windows[:, :2] + windows[:, 2:]).T)
+    scene = shapely.box(*shapely.total_bounds(frames))
+    shapes = shapely.intersection(shapely.convex_hull(shapely.multipoints(polygons)), scene)
+    in_tile, objects = shapely.STRtree(shapes).query(frames, predicate="intersects")
+    inside = shapely.area(shapely.intersection(shapes[objects], frames[in_tile]))
+    needed = np.zeros(len(shapes))
+    np.maximum.at(needed, objects, inside)
+    owned = inside >= np.minimum(needed, MIN_INSIDE * shapely.area(shapes))[objects]
+    ends = np.searchsorted(in_tile, np.arange(1, len(tiles)))
+    return [
+        (np.sort(members[own]), np.sort(members[~own]))
+        for members, own in zip(np.split(objects, ends), np.split(owned, ends), strict=True)
+    ]

@@ -1,0 +1,70 @@
+"""Resize, flip and turn an image together with its objects' corners."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from detectron2.data.transforms import ResizeShortestEdge
+from PIL import Image
+
+FLIPS = {
+    "none": [(False, False)],
+    "horizontal": [(False, False), (True, False)],
+    "vertical": [(False, False), (False, True)],
+    "any": [(False, False), (True, False), (False, True), (True, True)],
+}
+
+
+class View(NamedTuple):
+    """One way of showing an image, applied in this order."""
+
+    short_side: int = 0  # pixels; 0 keeps the resolution
+    max_side: int = 0
+    flip_x: bool = False
+    flip_y: bool = False
+    degrees: float = 0.0  # counter-clockwise
+
+
+def show(
+    pixels: np.ndarray, points: np.ndarray, view: View, scale: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """(height, width, 3) pixels and (..., 2) points as `view` shows them, `scale` times as big."""
+    height, width = pixels.shape[:2]
+    if view.short_side:
+        rows, columns = ResizeShortestEdge.get_output_shape(
+            height, width, view.short_side, view.max_side
+        )
+    else:
+        rows, columns = height, width
+    size = max(1, round(columns * scale)), max(1, round(rows * scale))
+    if size != (width, height):
+        # Pillow's filter, as in Detectron2, so that imported models see the pixels they know.
+        pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+        points = points * np.divide(size, (width, height))
+    if view.flip_x:
+        pixels, points = pixels[:, ::-1], points * (-1, 1) + (size[0], 0)
+    if view.flip_y:
+        pixels, points = pixels[::-1], points * (1, -1) + (0, size[1])
+    return _turn(pixels, points, view.degrees) if view.degrees else (pixels, points)
+
+
+def _turn(pixels: np.ndarray, points: np.ndarray, degrees: float) -> tuple[np.ndarray, np.ndarray]:
+    """Turn about the centre, on a canvas that grows to hold the whole image."""
+    rotation = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2].round(12)
+    size = np.array(pixels.shape[1::-1])
+    canvas = np.ceil(np.abs(rotation) @ size).astype(int)
+    shift = canvas / 2 - rotation @ size / 2
+    if degrees % 90 == 0:
+        turned = np.rot90(pixels, int(degrees // 90))
+    else:
+        # OpenCV puts whole coordinates at pixel centres; ours are at their corners.
+        matrix = np.column_stack([rotation, shift + rotation.sum(axis=1) / 2 - 0.5])
+        turned = cv2.warpAffine(np.ascontiguousarray(pixels), matrix, canvas.tolist())
+    return turned, points @ rotation.T + shift
+
+
+def to_tensor(pixels: np.ndarray, channel_order: str) -> torch.Tensor:
+    """RGB pixels as the model's (3, height, width) input, in "RGB" or "BGR" order."""
+    ordered = pixels[:, :, ::-1] if channel_order == "BGR" else pixels
+    return torch.from_numpy(ordered.copy()).permute(2, 0, 1)

@@ -1,0 +1,1 @@
+"""Training: the loop, its solver and hooks, and the feature cache."""

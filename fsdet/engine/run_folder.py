@@ -1,0 +1,91 @@
+"""A training run's output folder: one run at a time, and resumed only as the same run."""
+
+import fcntl
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fsdet.errors import UserError
+from fsdet.files import refuse_existing, write_json
+
+MODEL, CHECKPOINT, CONFIG = "model.pth", "checkpoint.pth", "config.yaml"
+METRICS, SHOTS, CLASS_WEIGHTS, LOG = "metrics.json", "shots.json", "class_weights.png", "log.txt"
+_IDENTITY = "run.json"
+
+
+def check_available(folder: Path, resume: bool, overwrite: bool) -> None:
+    """Refuse, before any slow work, a folder that the run would have to refuse later."""
+    if resume and overwrite:
+        raise UserError("Pass --resume or --overwrite, not both.")
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file; the output must be a folder.")
+    is_run = (folder / _IDENTITY).is_file()
+    if is_run and not (resume or overwrite):
+        raise UserError(f"{folder} holds a run. Pass --resume or --overwrite, or choose another.")
+    if not is_run:
+        for name in (MODEL, CHECKPOINT, CONFIG, METRICS, SHOTS, CLASS_WEIGHTS, LOG):
+            refuse_existing(folder / name, overwrite)
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of plain values, or of a state dict."""
+    digest = hashlib.sha256()
+
+    def add_tensor(tensor: torch.Tensor) -> list[int]:
+        digest.update(tensor.cpu().contiguous().numpy().data)
+        return list(tensor.shape)
+
+    digest.update(json.dumps(value, default=add_tensor, sort_keys=True).encode())
+    return digest.hexdigest()[:16]
+
+
+@contextmanager
+def claim(folder: Path, identity: dict[str, str], resume: bool, overwrite: bool) -> Iterator[None]:
+    """Hold `folder` for the run that `identity` describes, and copy the log into it."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another run is writing to {folder}.") from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
+        check_available(folder, resume, overwrite)
+        if resume and (folder / _IDENTITY).is_file():
+            _check_same_run(folder, identity)
+        else:
+            # The old model stays until the new one replaces it.
+            for name in (CHECKPOINT, SHOTS, CLASS_WEIGHTS, LOG):
+                (folder / name).unlink(missing_ok=True)
+            write_json(folder / _IDENTITY, identity)
+
+        handler, logger = (
+            logging.FileHandler(folder / LOG, encoding="utf-8"),
+            logging.getLogger("fsdet"),
+        )
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        logger.addHandler(handler)
+        stack.callback(handler.close)
+        stack.callback(logger.removeHandler, handler)
+        yield
+
+
+def _check_same_run(folder: Path, identity: dict[str, str]) -> None:
+    try:
+        saved = dict(json.loads((folder / _IDENTITY).read_bytes()))
+    except (ValueError, TypeError):
+        raise UserError(f"{folder / _IDENTITY} is damaged. Start again with --overwrite.") from None
+    if changed := [part for part, digest in identity.items() if saved.get(part) != digest]:
+        raise UserError(
+            f"Cannot resume {folder}: the {' and '.join(changed)} changed since it started. "
+            "Repeat the first command, or start again with --overwrite."
+        )

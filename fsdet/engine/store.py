@@ -1,0 +1,72 @@
+"""Tensors under a memory budget, then a disk budget."""
+
+import shutil
+import tempfile
+from collections.abc import Hashable
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import torch
+from torch import Tensor
+
+_SPARE_DISK = 2 * 10**9  # bytes left free for checkpoints
+
+
+class _OnDisk(NamedTuple):
+    offset: int
+    shape: torch.Size
+    dtype: torch.dtype
+    device: torch.device
+
+
+class TensorStore:
+    """First come, first kept. Training visits its images in a cycle, so evicting cannot help.
+
+    The file has no name: however the process ends, the system takes it back.
+    """
+
+    def __init__(self, memory_bytes: float, disk_bytes: float, folder: Path) -> None:
+        self._memory_budget, self._disk_budget, self._folder = memory_bytes, disk_bytes, folder
+        self.memory_used = self.disk_used = 0
+        self._entries: dict[Hashable, Tensor | _OnDisk] = {}
+        self._file: IO[bytes] | None = None
+
+    def put(self, key: Hashable, tensor: Tensor) -> bool:
+        """Keep `tensor` if there is room, and say whether there was."""
+        size = tensor.nbytes
+        if self.memory_used + size <= self._memory_budget:
+            self._entries[key] = tensor
+            self.memory_used += size
+        elif self.disk_used + size <= self._disk_budget and self._write(tensor):
+            self._entries[key] = _OnDisk(self.disk_used, tensor.shape, tensor.dtype, tensor.device)
+            self.disk_used += size
+        return key in self._entries
+
+    def get(self, key: Hashable) -> Tensor:
+        entry = self._entries[key]
+        if isinstance(entry, Tensor):
+            return entry
+        assert self._file is not None
+        tensor = torch.empty(entry.shape, dtype=entry.dtype)
+        self._file.seek(entry.offset)
+        self._file.readinto(_bytes_of(tensor))  # type: ignore[attr-defined]
+        return tensor.to(entry.device)
+
+    def close(self) -> None:
+        self._entries.clear()
+        if self._file is not None:
+            self._file.close()
+
+    def _write(self, tensor: Tensor) -> bool:
+        if shutil.disk_usage(self._folder).free < tensor.nbytes + _SPARE_DISK:
+            return False
+        try:
+            self._file = self._file or tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
+            self._file.seek(self.disk_used)
+            return self._file.write(_bytes_of(tensor.cpu().contiguous())) == tensor.nbytes
+        except OSError:  # a quota, or another program filling the disk: recompute instead
+            return False
+
+
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.view(-1).view(torch.uint8).numpy().data

@@ -1,0 +1,90 @@
+"""The training step, on Detectron2's loop and hooks."""
+
+import math
+from pathlib import Path
+
+import torch
+from detectron2.config import CfgNode
+from detectron2.engine import TrainerBase
+
+from fsdet.data.training_set import TrainingSet
+from fsdet.engine.feeding import FeatureCache, Feed, ImageFeed
+from fsdet.engine.solver import build_optimizer, learning_rate
+from fsdet.engine.store import TensorStore
+from fsdet.errors import UserError
+from fsdet.modeling.meta_arch import FewShotRCNN
+from fsdet.runtime import has_bfloat16
+
+
+class Trainer(TrainerBase):
+    """Nothing random outlives a step, so a resume needs only weights and optimiser state."""
+
+    def __init__(self, cfg: CfgNode, model: FewShotRCNN, data: TrainingSet) -> None:
+        super().__init__()
+        self.model, self.solver, self._seed = model.train(), cfg.SOLVER, cfg.SEED
+        self.optimizer = build_optimizer(cfg, model)
+        self._parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
+        self.mixed_precision = cfg.SOLVER.AMP.ENABLED and has_bfloat16(model.device)
+        self.feed = _build_feed(cfg, model, data)
+
+    def run_step(self) -> None:
+        rate = learning_rate(self.solver, self.iter)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["multiplier"]
+        try:
+            losses = self._accumulate_gradients()
+        except FloatingPointError as error:
+            raise self.divergence(self.iter, str(error)) from error
+        if self.solver.CLIP_GRADIENTS.ENABLED:
+            clip = self.solver.CLIP_GRADIENTS
+            torch.nn.utils.clip_grad_norm_(
+                self._parameters, clip.CLIP_VALUE, clip.NORM_TYPE, foreach=True
+            )
+        self.optimizer.step()
+        self.storage.put_scalars(total_loss=sum(losses.values()), **losses)
+        self.storage.put_scalar("lr", rate, smoothing_hint=False)
+
+    def divergence(self, step: int, sign: str) -> UserError:
+        rate = learning_rate(self.solver, step)
+        return UserError(
+            f"Training diverged at step {step}, at a rate of {rate:.3g}: {sign}. "
+            "Lower SOLVER.BASE_LR, or raise SOLVER.WARMUP_ITERS."
+        )
+
+    def _accumulate_gradients(self) -> dict[str, float]:
+        if "backbone" not in self.model.frozen:
+            torch.manual_seed(self._seed * 1_000_003 + self.iter)  # some trunks have dropout
+        with self._autocast():
+            batch = self.feed.batch(self.iter)
+        self.optimizer.zero_grad()
+        size = self.solver.IMS_PER_FORWARD or len(batch)
+        totals: dict[str, float] = {}
+        for start in range(0, len(batch), size):
+            piece = batch[start : start + size]
+            with self._autocast():
+                losses = self.model(piece)
+            values = torch.stack(list(losses.values())) * (len(piece) / len(batch))
+            values.sum().backward()
+            for name, value in zip(losses, values.tolist(), strict=True):
+                if not math.isfinite(value):
+                    raise FloatingPointError(f"{name} is {value}")
+                totals[name] = totals.get(name, 0) + value
+        return totals
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.model.device.type, torch.bfloat16, self.mixed_precision)
+
+    def after_train(self) -> None:
+        self.feed.close()
+        super().after_train()
+
+
+def _build_feed(cfg: CfgNode, model: FewShotRCNN, data: TrainingSet) -> Feed:
+    if "backbone" in model.frozen:
+        store = TensorStore(
+            cfg.CACHE.MEMORY_GB * 1e9, cfg.CACHE.DISK_GB * 1e9, Path(cfg.OUTPUT_DIR)
+        )
+        return FeatureCache(data, cfg.SOLVER.IMS_PER_BATCH, model, store)
+    # On a CPU the model already has every core, and a reader thread only stalls it.
+    workers = cfg.DATALOADER.NUM_WORKERS if model.device.type == "cuda" else 0
+    return ImageFeed(data, cfg.SOLVER.IMS_PER_BATCH, workers)

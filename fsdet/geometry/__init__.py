@@ -1,0 +1,1 @@
+"""Boxes as tensors: conversions, overlap, NMS and RoI pooling."""

@@ -1,0 +1,85 @@
+"""RoIAlign for either kind of box and all pyramid levels, as one weighted gather."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from fsdet.geometry.kinds import BoxKind
+from fsdet.geometry.pyramid import Pyramid
+
+
+def pool(
+    pyramid: Pyramid, boxes: Tensor, kind: BoxKind, levels: int, bins: int, samples: int
+) -> Tensor:
+    """The values of Detectron2's `ROIAlignV2` and `ROIAlignRotated`, as (N, bins, bins, channels).
+
+    Args:
+        boxes: (N, B), in pixels.
+        levels: how many of the pyramid's finest levels to pool from.
+        samples: points along each side of a bin; 0 takes one for each position that it spans.
+    """
+    shape = (len(boxes), bins, bins, pyramid.table.shape[1])
+    if len(boxes) == 0:
+        return pyramid.table.new_zeros(shape)
+    layout = pyramid.layout[:, _assign_levels(kind.area(boxes), pyramid.strides[:levels])]
+    if samples:
+        rows, weights = _taps(boxes, kind, layout, bins, samples, samples)
+        counts = rows.new_full((len(boxes),), 4 * samples**2)
+    else:
+        rows, weights, counts = _adaptive_taps(boxes, kind, layout, bins)
+    counts = counts.repeat_interleave(bins**2)
+    return pyramid.gather(rows.flatten(), weights.flatten(), counts).view(shape)
+
+
+def _assign_levels(areas: Tensor, strides: tuple[int, ...]) -> Tensor:
+    """Eq. 1 of the FPN paper: a 224 px box is pooled at stride 16."""
+    level = torch.floor(4 + torch.log2(areas.sqrt() / 224 + 1e-8)) - math.log2(strides[0])
+    return level.clamp(0, len(strides) - 1).long()
+
+
+def _adaptive_taps(
+    boxes: Tensor, kind: BoxKind, layout: Tensor, bins: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Flat rows and weights, and each box's taps a bin. Boxes with one grid go together."""
+    grids = (kind.sides(boxes) / layout[3, :, None] / bins).ceil().clamp(min=1).int()
+    members: dict[tuple[int, int], list[int]] = {}
+    for box, (across, down) in enumerate(grids.tolist()):
+        members.setdefault((across, down), []).append(box)
+    taps = {}
+    for grid, group in members.items():
+        rows, weights = _taps(boxes[group], kind, layout[:, group], bins, *grid)
+        taps.update(zip(group, zip(rows, weights, strict=True), strict=True))
+    all_rows, all_weights = zip(*(taps[box] for box in range(len(boxes))), strict=True)
+    return torch.cat(all_rows), torch.cat(all_weights), 4 * grids[:, 0] * grids[:, 1]
+
+
+def _taps(
+    boxes: Tensor, kind: BoxKind, layout: Tensor, bins: int, across: int, down: int
+) -> tuple[Tensor, Tensor]:
+    """The table rows that each box reads and their weights, both (N, taps), bin by bin."""
+    start, height, width, stride = layout
+
+    def fractions(samples: int) -> Tensor:
+        return (torch.arange(bins * samples, device=boxes.device) + 0.5) / (bins * samples)
+
+    # Axes: bin row, bin column, sample row, sample column, box. Boxes come last to vectorise.
+    x, y = kind.points(
+        boxes, fractions(across).view(1, bins, 1, -1, 1), fractions(down).view(bins, 1, -1, 1, 1)
+    )
+    columns, column_weights = _neighbours(x / stride - 0.5, width)
+    lines, line_weights = _neighbours(y / stride - 0.5, height)
+    rows = (start + lines * width).unsqueeze(-2) + columns.unsqueeze(-3)
+    weights = (line_weights / (across * down)).unsqueeze(-2) * column_weights.unsqueeze(-3)
+    return rows.view(-1, len(boxes)).T.contiguous(), weights.view(-1, len(boxes)).T.contiguous()
+
+
+def _neighbours(position: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+    """Linear interpolation along one axis: (..., N) to two indices and weights, (..., 2, N)."""
+    last = length - 1
+    inside = (position >= -1) & (position <= length)
+    position = position.clamp(min=0).minimum(last)
+    low = position.int()
+    share = position - low
+    indices = torch.stack([low, (low + 1).minimum(last)], dim=-2)
+    return indices, torch.stack([(1 - share) * inside, share * inside], dim=-2)

@@ -1,0 +1,1 @@
+"""Detections for images of any size."""

@@ -1,0 +1,33 @@
+"""One image on its way through the detector."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from fsdet.geometry.kinds import Size
+from fsdet.geometry.pyramid import Pyramid
+from fsdet.modeling.matching import Matches
+
+
+@dataclass
+class Example:
+    """Each stage fills in its field unless it is there, so frozen stages can come from a cache."""
+
+    size: Size  # before padding
+    image: Tensor | None  # (3, height, width)
+    boxes: Tensor = field(default_factory=lambda: torch.empty(0, 4))  # (objects, B)
+    classes: Tensor = field(default_factory=lambda: torch.empty(0))  # (objects,)
+    ignored: Tensor | None = None  # (regions, 4) hulls that are neither object nor background
+    seed: int = 0  # for sampling anchors and RoIs
+
+    pyramid: Pyramid | None = None
+    anchor_matches: Matches | None = None
+    candidates: Tensor | None = None  # (RoIs, B): the proposals, and then the objects
+    candidate_matches: Matches | None = None
+    candidate_features: Tensor | None = None  # (RoIs, features), from the box head
+
+    @property
+    def features(self) -> Pyramid:
+        assert self.pyramid is not None, "the backbone has not run"
+        return self.pyramid

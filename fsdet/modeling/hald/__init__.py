@@ -1,0 +1,1 @@
+"""HALD-FSOD's three parts. None of them has a learnable parameter."""

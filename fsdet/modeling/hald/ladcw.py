@@ -1,0 +1,33 @@
+"""LADCW, loss-aware dynamic class weighting (HALD-FSOD, Section 3.5, Algorithm 2)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class LossAwareWeights(nn.Module):
+    """Weighs each class, background included, by how its running loss compares with the rest."""
+
+    eps = 1e-5
+    cum_loss: Tensor
+    cum_count: Tensor
+    weights: Tensor
+
+    def __init__(self, classes: int, momentum: float, max_weight: float) -> None:
+        super().__init__()
+        self.momentum, self.max_weight = momentum, max_weight
+        self.register_buffer("cum_loss", torch.zeros(classes + 1))
+        self.register_buffer("cum_count", torch.zeros(classes + 1))
+        self.register_buffer("weights", torch.ones(classes + 1))
+
+    @torch.no_grad()
+    def forward(self, losses: Tensor, labels: Tensor) -> Tensor:
+        """Take in a batch's (N,) cross-entropies, and return the (N,) weights of Eq. 11."""
+        members = F.one_hot(labels, len(self.weights)).to(losses.dtype)
+        fresh = 1 - self.momentum
+        self.cum_loss.lerp_(losses @ members, fresh)  # Eq. 5
+        self.cum_count.lerp_(members.sum(dim=0), fresh)  # Eq. 6
+        average = self.cum_loss / (self.cum_count + self.eps)  # Eq. 7
+        raw = average / (average.mean() + self.eps)  # Eq. 8
+        self.weights.lerp_(raw.clamp(1, self.max_weight), fresh)  # Eq. 9 and 10
+        return self.weights[labels]

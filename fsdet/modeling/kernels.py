@@ -1,0 +1,111 @@
+"""Convolutions and matrix products by their fastest route, with unchanged results.
+
+On a CPU that route is oneDNN, through the operators that `torch.compile` emits: they apply the
+bias, shortcut and ReLU while the output is in cache, and use AVX-512 on AMD, where MKL does not.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def _uses_onednn(x: Tensor) -> bool:
+    return x.is_cpu and x.numel() > 0 and torch.backends.mkldnn.is_available()
+
+
+class FusedConv(nn.Module):
+    """relu(norm(conv(x)) + shortcut) as one convolution, for a frozen batch norm or none.
+
+    It borrows `conv` and `norm`, so gradients reach the convolution's own weights.
+    """
+
+    def __init__(self, conv: nn.Conv2d, norm: Any = None, relu: bool = False) -> None:
+        super().__init__()
+        self.conv, self.norm, self.relu = conv, norm, relu
+        self._constants: tuple[Any, Tensor, Tensor | None] | None = None
+
+    def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
+        conv, device = self.conv, x.device.type
+        if torch.is_autocast_enabled(device):
+            x = x.to(torch.get_autocast_dtype(device))
+        flowing = (x, conv.weight, shortcut)
+        recorded = torch.is_grad_enabled() and any(
+            t is not None and t.requires_grad for t in flowing
+        )
+        if recorded or (conv.training and conv.weight.requires_grad):
+            self._constants = None  # fused optimisers change weights without counting a version
+            weight, bias = self._fold(x.dtype)
+        else:
+            weight, bias = self._constant_weights(x)
+        if not recorded and _uses_onednn(x):
+            return self._onednn(x, weight, bias, shortcut)
+        y = F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+        if shortcut is not None:
+            y = y.add_(shortcut)
+        return y.relu_() if self.relu else y
+
+    def _fold(self, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+        weight: Tensor = self.conv.weight
+        bias, norm = self.conv.bias, self.norm
+        if norm is not None:
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            mean = norm.running_mean if bias is None else norm.running_mean - bias
+            weight, bias = weight * scale.view(-1, 1, 1, 1), norm.bias - mean * scale
+        return weight.to(dtype), None if bias is None else bias.to(dtype)
+
+    def _constant_weights(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The folded weights in the kernel's own layout, remade when their sources change."""
+        conv = self.conv
+        sources = [conv.weight, conv.bias, *(self.norm._buffers.values() if self.norm else ())]
+        state = x.dtype, [(t.data_ptr(), t._version) for t in sources if t is not None]
+        if self._constants is not None and self._constants[0] == state:
+            return self._constants[1:]
+        weight, bias = self._fold(x.dtype)
+        if _uses_onednn(x):
+            weight = torch.ops.mkldnn._reorder_convolution_weight(
+                weight.detach(), conv.padding, conv.stride, conv.dilation, conv.groups, x.shape
+            )
+        self._constants = (state, weight, bias)
+        return weight, bias
+
+    def _onednn(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, shortcut: Tensor | None
+    ) -> Tensor:
+        conv, convolve = self.conv, torch.ops.mkldnn._convolution_pointwise
+        x = x.contiguous(memory_format=torch.channels_last)
+        layer = (weight, bias, conv.padding, conv.stride, conv.dilation, conv.groups)
+        if shortcut is None:
+            return convolve.default(x, *layer, "relu" if self.relu else "none", [], "")
+        activation = "relu" if self.relu else None
+        return convolve.binary(x, shortcut.to(x.dtype), *layer, "add", None, activation, [], None)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`F.linear` for (N, features) inputs."""
+    # Under autocast, PyTorch already takes oneDNN.
+    if _uses_onednn(x) and not torch.is_autocast_enabled("cpu"):
+        return _OneDnnLinear.apply(x, weight, bias)
+    return F.linear(x, weight, bias)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        wants_x, wants_weight, wants_bias = ctx.needs_input_grad
+        return (
+            _product(gradient, weight.T) if wants_x else None,
+            _product(gradient.T, x.T) if wants_weight else None,
+            gradient.sum(dim=0) if wants_bias else None,
+        )

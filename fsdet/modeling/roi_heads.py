@@ -1,0 +1,145 @@
+"""The second stage, for either kind of box."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import ROI_HEADS_REGISTRY
+from torch import Tensor, nn
+
+from fsdet.geometry.kinds import BOX_KINDS, BoxKind, Coder
+from fsdet.geometry.pooling import pool
+from fsdet.modeling.box_head import ChannelsLastBoxHead
+from fsdet.modeling.classifier import Classifier
+from fsdet.modeling.example import Example
+from fsdet.modeling.matching import match, sample, spare_ignored
+from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY, FastRCNNOutputLayers
+
+
+@ROI_HEADS_REGISTRY.register()
+class FewShotROIHeads(nn.Module):
+    """Detectron2's `StandardROIHeads` in weights, loss and detections."""
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        box_head: nn.Module,
+        box_predictor: FastRCNNOutputLayers,
+        classifier: Classifier,
+        kind: BoxKind,
+        coder: Coder,
+        pooling: dict[str, int],
+        num_classes: int,
+        iou_threshold: float,
+        samples: int,
+        positive_share: float,
+        smooth_l1_beta: float,
+        box_loss_weight: float,
+        score_threshold: float,
+        nms_threshold: float,
+        max_detections: int,
+    ) -> None:
+        """`pooling` holds the `levels`, `bins` and `samples` of `pool`."""
+        super().__init__()
+        self.box_head, self.box_predictor, self.classifier = box_head, box_predictor, classifier
+        self.kind, self.coder, self.pooling = kind, coder, pooling
+        self.num_classes, self.iou_threshold = num_classes, iou_threshold
+        self.samples, self.positive_share = samples, positive_share
+        self.smooth_l1_beta, self.box_loss_weight = smooth_l1_beta, box_loss_weight
+        self.score_threshold, self.nms_threshold = score_threshold, nms_threshold
+        self.max_detections = max_detections
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
+        heads, head, kind = cfg.MODEL.ROI_HEADS, cfg.MODEL.ROI_BOX_HEAD, BOX_KINDS[cfg.MODEL.BOXES]
+        bins, channels = head.POOLER_RESOLUTION, input_shape[heads.IN_FEATURES[0]].channels
+        return {
+            "box_head": ChannelsLastBoxHead(cfg, ShapeSpec(channels, height=bins, width=bins)),
+            "box_predictor": OUTPUT_LAYER_REGISTRY.get(heads.OUTPUT_LAYER)(cfg, head.FC_DIM),
+            "classifier": Classifier(cfg),
+            "kind": kind,
+            "coder": kind.box_coder(tuple(head.BBOX_REG_WEIGHTS)),
+            "pooling": {
+                "levels": len(heads.IN_FEATURES),
+                "bins": bins,
+                "samples": head.POOLER_SAMPLING_RATIO,
+            },
+            "num_classes": heads.NUM_CLASSES,
+            "iou_threshold": heads.IOU_THRESHOLDS[0],
+            "samples": heads.BATCH_SIZE_PER_IMAGE,
+            "positive_share": heads.POSITIVE_FRACTION,
+            "smooth_l1_beta": head.SMOOTH_L1_BETA,
+            "box_loss_weight": head.BBOX_REG_LOSS_WEIGHT,
+            "score_threshold": heads.SCORE_THRESH_TEST,
+            "nms_threshold": heads.NMS_THRESH_TEST,
+            "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
+        }
+
+    def set_candidates(self, example: Example, proposals: Tensor) -> None:
+        """Make the proposals, and the objects themselves, the RoIs that training draws from."""
+        example.candidates = candidates = torch.cat([proposals, example.boxes])
+        thresholds = (self.iou_threshold, self.iou_threshold)
+        matches = match(example.boxes, candidates, self.kind.overlap, thresholds)
+        hulls = self.kind.hull(candidates)
+        example.candidate_matches = spare_ignored(matches, hulls, example.ignored)
+
+    def describe(self, examples: list[Example], boxes: list[Tensor]) -> Tensor:
+        """The box head's (N, features) for each example's boxes in turn."""
+        pooled = [
+            pool(example.features, rois, self.kind, **self.pooling)
+            for example, rois in zip(examples, boxes, strict=True)
+        ]
+        return self.box_head(torch.cat(pooled) if len(pooled) > 1 else pooled[0])
+
+    def losses(self, examples: list[Example]) -> dict[str, Tensor]:
+        indices, boxes, labels, targets = zip(*map(self._sample, examples), strict=True)
+        kept = [example.candidate_features for example in examples]
+        if all(table is not None for table in kept):
+            features = torch.cat(
+                [t[rows] for t, rows in zip(kept, indices, strict=True) if t is not None]
+            )
+        else:
+            features = self.describe(examples, list(boxes))
+        with torch.autocast(features.device.type, enabled=False):
+            return self._losses(features.float(), torch.cat(labels), torch.cat(targets))
+
+    def _sample(self, example: Example) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Sampled candidates' indices, boxes and labels; the positives' regression targets."""
+        candidates, matches = example.candidates, example.candidate_matches
+        assert candidates is not None and matches is not None, "the RPN has not run"
+        chosen, negatives = sample(
+            matches, len(candidates), self.samples, self.positive_share, example.seed + 1
+        )
+        objects = matches.objects[chosen]
+        indices = torch.cat([matches.positives[chosen], negatives])
+        boxes = candidates[indices]
+        labels = torch.cat([example.classes[objects], torch.full_like(negatives, self.num_classes)])
+        targets = self.coder.get_deltas(boxes[: len(objects)], example.boxes[objects])
+        return indices, boxes, labels, targets
+
+    def _losses(self, features: Tensor, labels: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        (foreground,) = (labels < self.num_classes).nonzero(as_tuple=True)
+        deltas = self.box_predictor.regress(
+            features.index_select(0, foreground), labels[foreground]
+        )
+        box_loss = F.smooth_l1_loss(deltas, targets, beta=self.smooth_l1_beta, reduction="sum")
+        return {
+            **self.classifier.losses(self.box_predictor, features, labels),
+            "loss_box_reg": box_loss * (self.box_loss_weight / max(1, len(labels))),
+        }
+
+    def detect(self, example: Example, proposals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes (N, B), scores and classes, by falling score."""
+        features = self.describe([example], [proposals]).float()
+        with torch.autocast(features.device.type, enabled=False):
+            scores = self.classifier(self.box_predictor, features).softmax(dim=1)[:, :-1]
+            rois, classes = (scores > self.score_threshold).nonzero(as_tuple=True)
+            deltas = self.box_predictor.regress(features[rois], classes)
+        boxes = self.kind.clip(self.coder.apply_deltas(deltas, proposals[rois]), example.size)
+        scores = scores[rois, classes]
+        kept = self.kind.nms(boxes, scores, classes, self.nms_threshold)[: self.max_detections]
+        kept = kept[(self.kind.sides(boxes[kept]) > 0).all(dim=1)]
+        return boxes[kept], scores[kept], classes[kept]

@@ -1,0 +1,169 @@
+"""A region proposal network whose loss visits only the anchors that it samples."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import PROPOSAL_GENERATOR_REGISTRY, build_anchor_generator
+from detectron2.modeling.proposal_generator import StandardRPNHead
+from torch import Tensor, nn
+
+from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT, BoxKind, Coder
+from fsdet.geometry.pyramid import Pyramid
+from fsdet.modeling.example import Example
+from fsdet.modeling.kernels import FusedConv, linear
+from fsdet.modeling.matching import Matches, match, sample, spare_ignored
+
+
+@PROPOSAL_GENERATOR_REGISTRY.register()
+class SparseRPN(nn.Module):
+    """Detectron2's RPN in weights, loss and proposals, over upright anchors.
+
+    With oriented boxes it is Oriented R-CNN's: it regresses six midpoint offsets, and
+    matches and suppresses on hulls.
+    """
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        channels: int,
+        anchor_generator: nn.Module,
+        kind: BoxKind,
+        coder: Coder,
+        iou_thresholds: tuple[float, float],
+        samples: int,
+        positive_share: float,
+        smooth_l1_beta: float,
+        loss_weights: tuple[float, float],
+        pre_nms_topk: dict[bool, int],
+        post_nms_topk: dict[bool, int],
+        nms_threshold: float,
+        min_size: float,
+    ) -> None:
+        """`loss_weights` is for objectness and boxes; the top-k counts are keyed by `training`."""
+        super().__init__()
+        self.anchor_generator: Any = anchor_generator
+        self.per_position: int = self.anchor_generator.num_anchors[0]
+        self.rpn_head = StandardRPNHead(
+            in_channels=channels, num_anchors=self.per_position, box_dim=len(coder.weights)
+        )
+        self.kind, self.coder = kind, coder
+        self.iou_thresholds = iou_thresholds
+        self.samples, self.positive_share = samples, positive_share
+        self.smooth_l1_beta, self.loss_weights = smooth_l1_beta, loss_weights
+        self.pre_nms_topk, self.post_nms_topk = pre_nms_topk, post_nms_topk
+        self.nms_threshold, self.min_size = nms_threshold, min_size
+        self._hidden = FusedConv(self.rpn_head.conv, relu=True).forward  # not a second owner
+        self._latest_anchors: tuple[Any, Tensor] | None = None
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
+        rpn, kind = cfg.MODEL.RPN, BOX_KINDS[cfg.MODEL.BOXES]
+        levels = [input_shape[name] for name in rpn.IN_FEATURES]
+        return {
+            "channels": levels[0].channels,
+            "anchor_generator": build_anchor_generator(cfg, levels),
+            "kind": kind,
+            "coder": kind.proposal_coder(tuple(rpn.BBOX_REG_WEIGHTS)),
+            "iou_thresholds": tuple(rpn.IOU_THRESHOLDS),
+            "samples": rpn.BATCH_SIZE_PER_IMAGE,
+            "positive_share": rpn.POSITIVE_FRACTION,
+            "smooth_l1_beta": rpn.SMOOTH_L1_BETA,
+            "loss_weights": (rpn.LOSS_WEIGHT, rpn.LOSS_WEIGHT * rpn.BBOX_REG_LOSS_WEIGHT),
+            "pre_nms_topk": {True: rpn.PRE_NMS_TOPK_TRAIN, False: rpn.PRE_NMS_TOPK_TEST},
+            "post_nms_topk": {True: rpn.POST_NMS_TOPK_TRAIN, False: rpn.POST_NMS_TOPK_TEST},
+            "nms_threshold": rpn.NMS_THRESH,
+            "min_size": cfg.MODEL.PROPOSAL_GENERATOR.MIN_SIZE,
+        }
+
+    def anchors(self, pyramid: Pyramid) -> Tensor:
+        """(positions * anchors a position, 4), in the order of the pyramid's table."""
+        key = pyramid.shapes, pyramid.table.device
+        if self._latest_anchors is None or self._latest_anchors[0] != key:
+            levels = self.anchor_generator([pyramid.level(i) for i in range(len(pyramid.shapes))])
+            self._latest_anchors = key, torch.cat([boxes.tensor for boxes in levels])
+        return self._latest_anchors[1]
+
+    def match_anchors(self, example: Example) -> Matches:
+        anchors, hulls = self.anchors(example.features), self.kind.hull(example.boxes)
+        matches = match(hulls, anchors, UPRIGHT.overlap, self.iou_thresholds, rescue=True)
+        return spare_ignored(matches, anchors, example.ignored)
+
+    def losses(self, examples: list[Example]) -> dict[str, Tensor]:
+        """The dense head's loss and gradient, from the 3 x 3 patches under the sampled anchors."""
+        columns = zip(*(self._sample(example) for example in examples), strict=True)
+        patches, slots, positive, targets = (torch.cat(column) for column in columns)
+        head = self.rpn_head
+        weight = head.conv.weight.permute(0, 2, 3, 1).flatten(1)
+        hidden = linear(patches, weight, head.conv.bias).relu()
+        logits = self._output(head.objectness_logits, hidden, slots)[:, 0]
+        deltas = self._output(head.anchor_deltas, hidden, slots)[positive]
+        objectness = F.binary_cross_entropy_with_logits(logits, positive.float(), reduction="sum")
+        location = F.smooth_l1_loss(deltas, targets, beta=self.smooth_l1_beta, reduction="sum")
+        count = self.samples * len(examples)
+        return {
+            "loss_rpn_cls": objectness * (self.loss_weights[0] / count),
+            "loss_rpn_loc": location * (self.loss_weights[1] / count),
+        }
+
+    def _sample(self, example: Example) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Sampled anchors' patches, slots within a position and labels; the positives' targets."""
+        anchors = self.anchors(example.features)
+        matches = example.anchor_matches or self.match_anchors(example)
+        chosen, negatives = sample(
+            matches, len(anchors), self.samples, self.positive_share, example.seed
+        )
+        positives = matches.positives[chosen]
+        targets = self.coder.get_deltas(anchors[positives], example.boxes[matches.objects[chosen]])
+        sampled = torch.cat([positives, negatives])
+        positive = torch.arange(len(sampled), device=sampled.device) < len(positives)
+        patches = example.features.patches(sampled // self.per_position)
+        return patches, sampled % self.per_position, positive, targets
+
+    def _output(self, conv: nn.Conv2d, hidden: Tensor, slots: Tensor | None = None) -> Tensor:
+        """A 1 x 1 layer on (N, channels), as (N, anchors, outputs), or for each row's own slot."""
+        with torch.autocast(hidden.device.type, enabled=False):  # bf16 scores would tie
+            values = F.linear(hidden.float(), conv.weight.flatten(1), conv.bias)
+        values = values.unflatten(1, (self.per_position, -1))
+        return values if slots is None else values.take_along_dim(slots[:, None, None], 1)[:, 0]
+
+    @torch.no_grad()
+    def propose(self, example: Example) -> Tensor:
+        """(proposals, B) boxes by falling objectness. Only each level's best are decoded."""
+        pyramid, head = example.features, self.rpn_head
+        found = []
+        for level, start in enumerate(pyramid.starts[:-1]):
+            hidden = self._hidden(pyramid.level(level)).permute(0, 2, 3, 1).flatten(0, 2)
+            logits = self._output(head.objectness_logits, hidden).flatten()
+            scores, best = logits.topk(min(len(logits), self.pre_nms_topk[self.training]))
+            rows = hidden.index_select(0, best // self.per_position)
+            deltas = self._output(head.anchor_deltas, rows, best % self.per_position)
+            anchors = best + start * self.per_position
+            found.append((scores, deltas, anchors, torch.full_like(best, level)))
+        scores, deltas, anchors, levels = (torch.cat(part) for part in zip(*found, strict=True))
+        if not (scores.sum() + deltas.sum()).isfinite():
+            raise FloatingPointError("the region proposals are not finite")
+        return self._suppress(example, scores, deltas, self.anchors(pyramid)[anchors], levels)
+
+    def _suppress(
+        self, example: Example, scores: Tensor, deltas: Tensor, anchors: Tensor, levels: Tensor
+    ) -> Tensor:
+        """NMS by level. A box is suppressed only by better ones, so the best few often suffice."""
+        wanted = self.post_nms_topk[self.training]
+        order = scores.argsort(descending=True, stable=True)
+        considered = 3 * wanted
+        while True:
+            best = order[:considered]
+            boxes = self.coder.apply_deltas(deltas[best], anchors[best])
+            boxes = self.kind.clip(boxes, example.size)
+            large = (self.kind.sides(boxes) > self.min_size).all(dim=1)
+            boxes, best = boxes[large], best[large]
+            kept = UPRIGHT.nms(
+                self.kind.hull(boxes), scores[best], levels[best], self.nms_threshold
+            )
+            if len(kept) >= wanted or considered >= len(order):
+                return boxes[kept[:wanted]]
+            considered *= 2

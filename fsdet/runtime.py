@@ -1,0 +1,26 @@
+"""The device and its arithmetic."""
+
+import torch
+
+from fsdet.errors import UserError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise UserError(f"The device {name!r} is not auto, cpu, cuda or cuda:N.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(f"PyTorch sees no device {name} here. Use cpu.")
+    return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in it. Emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,1 @@
+"""The experiments behind docs/benchmarks.md. Each goes on where it stopped."""

@@ -1,0 +1,1 @@
+"""fsdet beside its peers, on the same model, data and threads: `make bench`."""
