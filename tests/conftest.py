@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from fsdet.data.scenes import generate_scenes
+from tests.tiny import TINY, fsdet
+
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -26,3 +29,19 @@ def unpacked(real_data, tmp_path_factory):
         return root / name
 
     return unpack
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A small generated VOC and DOTA folder."""
+    return generate_scenes(tmp_path_factory.mktemp("scenes"), train=24, test=6, size=128)
+
+
+@pytest.fixture(scope="session")
+def base_model(scenes, tmp_path_factory):
+    """The path of a tiny, barely trained model that has yet to learn `airplane`."""
+    out = tmp_path_factory.mktemp("base")
+    assert (
+        fsdet(f"train --data {scenes} --out {out} --novel airplane {TINY} SOLVER.MAX_ITER 6") == 0
+    )
+    return out / "model.pth"

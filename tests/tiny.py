@@ -6,13 +6,21 @@ from detectron2.structures import Instances
 from fsdet.checkpoint.building import build_model
 from fsdet.checkpoint.model_file import set_classes
 from fsdet.checkpoint.pretrained import adopt_pixel_statistics
+from fsdet.cli.main import main
 from fsdet.config import get_config
 from fsdet.config.loading import merge_file, merge_options
 from fsdet.geometry.kinds import BOX_KINDS
 from fsdet.geometry.oriented import to_polygons
 from tools.benchmark.workload import tame
 
-HEADS = ["MODEL.WEIGHTS", "random", "MODEL.DEVICE", "cpu", "MODEL.FPN.OUT_CHANNELS", "16", "MODEL.ROI_BOX_HEAD.FC_DIM", "32", "MODEL.RPN.PRE_NMS_TOPK_TRAIN", "100", "MODEL.RPN.POST_NMS_TOPK_TRAIN", "60", "MODEL.RPN.PRE_NMS_TOPK_TEST", "100", "MODEL.RPN.POST_NMS_TOPK_TEST", "40", "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE", "32", "SOLVER.AMP.ENABLED", "False", "MODEL.TIMM.NAME", "test_resnet", "MODEL.RESNETS.STEM_OUT_CHANNELS", "8", "MODEL.RESNETS.RES2_OUT_CHANNELS", "16", "MODEL.RESNETS.WIDTH_PER_GROUP", "4"]
+TINY = """
+    MODEL.WEIGHTS random  MODEL.DEVICE cpu  SOLVER.AMP.ENABLED False
+    MODEL.TIMM.NAME test_resnet  MODEL.RESNETS.STEM_OUT_CHANNELS 8
+    MODEL.RESNETS.RES2_OUT_CHANNELS 16  MODEL.RESNETS.WIDTH_PER_GROUP 4
+    MODEL.FPN.OUT_CHANNELS 16  MODEL.ROI_BOX_HEAD.FC_DIM 32  MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE 32
+    MODEL.RPN.PRE_NMS_TOPK_TRAIN 100  MODEL.RPN.POST_NMS_TOPK_TRAIN 60
+    MODEL.RPN.PRE_NMS_TOPK_TEST 100  MODEL.RPN.POST_NMS_TOPK_TEST 40
+"""
 COUNTS = {"ship": 500, "tank": 300, "court": 40, "airplane": 10}
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
@@ -21,7 +29,7 @@ def tiny_config(files="small", options=""):
     cfg = get_config()
     for name in files.split():
         merge_file(cfg, name)
-    merge_options(cfg, [*HEADS, *options.split()])
+    merge_options(cfg, f"{TINY} {options}".split())
     adopt_pixel_statistics(cfg)
     set_classes(cfg, COUNTS, ("airplane",))
     return cfg
@@ -54,3 +62,13 @@ def made_up_input(seed, size=(96, 128), objects=4, boxes="upright"):
         ),
         "seed": 10 * seed,
     }
+
+
+def fsdet(command):
+    """The exit status of a command line without spaces in its words."""
+    return main(command.split())
+
+
+def same_weights(first, second):
+    one, other = (torch.load(path, weights_only=True)["model"] for path in (first, second))
+    return one.keys() == other.keys() and all(torch.equal(one[k], other[k]) for k in one)

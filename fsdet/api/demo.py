@@ -83,7 +83,7 @@ def _compare(record: Record, detectors: dict[str, Detector], novel: Sequence[str
     pixels, objects = read_image(Path(record["file_name"])), record["annotations"]
     corners = [item.get("polygon") or box_corners(item["bbox"]).ravel() for item in objects]
     names = [item["name"] for item in objects]
-    panels = {"Labels": draw(pixels, np.reshape(corners, (-1, 4, 2)), names, highlight=novel)}
+    panels = {"Labels": draw(pixels, np.array(corners).reshape(-1, 4, 2), names, highlight=novel)}
     for when, detector in detectors.items():
         found = detector.predict(pixels)
         panels[when.title()] = draw(

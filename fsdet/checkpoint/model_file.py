@@ -81,9 +81,14 @@ class ModelFile:
         try:
             # Another build of Detectron2 has other keys, none of which this project reads.
             merge(config, content["config"], str(path), skip_unknown=True)
-            lists = (tuple(content[key]) for key in ("held_out", "history", "trained_on"))
             return cls(
-                config, dict(content["model"]), dict(content["thresholds"]), *lists, str(path)
+                config,
+                weights=dict(content["model"]),
+                thresholds=dict(content["thresholds"]),
+                held_out=tuple(content["held_out"]),
+                history=tuple(content["history"]),
+                trained_on=tuple(content["trained_on"]),
+                name=str(path),
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"{path} is damaged: parts of the model are missing.") from error

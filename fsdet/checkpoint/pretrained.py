@@ -66,9 +66,10 @@ def _timm_weights(name: str, path: Path | None) -> dict[str, Tensor]:
     except Exception as error:  # the hub's client and timm raise many kinds
         if path:
             raise UserError(f"{path} does not hold the weights of timm's {name}.") from error
+        repository = timm.get_pretrained_cfg_value(name, "hf_hub_id")
         raise UserError(
             f"Cannot fetch the weights of {name} ({type(error).__name__}). Download "
-            f"model.safetensors from huggingface.co/{timm.get_pretrained_cfg(name).hf_hub_id} "
+            f"model.safetensors from huggingface.co/{repository} "
             "and pass MODEL.WEIGHTS model.safetensors."
         ) from error
 

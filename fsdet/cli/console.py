@@ -40,7 +40,7 @@ def run(work: Callable[[], object], program: str) -> int:
     except UserError as error:
         return _fail(program, str(error))
     except ModuleNotFoundError as error:
-        if error.name != "detectron2":
+        if not (error.name or "").startswith("detectron2"):
             raise
         return _fail(program, _NO_DETECTRON2)
     except OSError as error:

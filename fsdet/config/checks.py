@@ -89,6 +89,11 @@ def lookup(cfg: CfgNode, key: str) -> Any:
 
 def check_config(cfg: CfgNode) -> None:
     """Swap stock part names for ours, and stop at the first value that cannot be honoured."""
+    if not cfg.MODEL.FPN.IN_FEATURES:
+        raise UserError(
+            "The config describes no model with an FPN. Start it from one, as with "
+            "`_BASE_: small`. A method such as `hald` is for `fsdet adapt`."
+        )
     for key, (stock, ours) in _STOCK_PARTS.items():
         node, _, leaf = key.rpartition(".")
         if lookup(cfg, key) == stock:

@@ -107,7 +107,7 @@ def _like(default: Any, value: Any) -> Any:
             value = ast.literal_eval(value.title() if isinstance(default, bool) else value)
     if isinstance(default, list | tuple):
         items = value if isinstance(value, list | tuple) else [value]
-        if default and isinstance(default[0], int | float):
+        if default and type(default[0]) in (int, float):
             return type(default)(_number(item) for item in items)
         return type(default)(items)
     if type(default) is float:

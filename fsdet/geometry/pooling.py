@@ -46,7 +46,7 @@ def _adaptive_taps(
     members: dict[tuple[int, int], list[int]] = {}
     for box, (across, down) in enumerate(grids.tolist()):
         members.setdefault((across, down), []).append(box)
-    taps = {}
+    taps: dict[int, tuple[Tensor, Tensor]] = {}
     for grid, group in members.items():
         rows, weights = _taps(boxes[group], kind, layout[:, group], bins, *grid)
         taps.update(zip(group, zip(rows, weights, strict=True), strict=True))

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import PROPOSAL_GENERATOR_REGISTRY, build_anchor_generator
+from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
 from detectron2.modeling.proposal_generator import StandardRPNHead
 from torch import Tensor, nn
 
@@ -30,7 +31,7 @@ class SparseRPN(nn.Module):
         self,
         *,
         channels: int,
-        anchor_generator: nn.Module,
+        anchor_generator: DefaultAnchorGenerator,
         kind: BoxKind,
         coder: Coder,
         iou_thresholds: tuple[float, float],
@@ -45,7 +46,7 @@ class SparseRPN(nn.Module):
     ) -> None:
         """`loss_weights` is for objectness and boxes; the top-k counts are keyed by `training`."""
         super().__init__()
-        self.anchor_generator: Any = anchor_generator
+        self.anchor_generator = anchor_generator
         self.per_position: int = self.anchor_generator.num_anchors[0]
         self.rpn_head = StandardRPNHead(
             in_channels=channels, num_anchors=self.per_position, box_dim=len(coder.weights)

@@ -23,7 +23,7 @@ YOLO_LINE = "1 0.15 0.4 0.2 0.4\n"
 UPRIGHT = {
     "VOC": ("a.xml", xml(voc_object())),
     "COCO": ("labels.json", coco()),
-    "NWPU VHR-10": ("a.txt", "( 10, 20),(50,60),2 \n"),
+    "NWPU VHR-10": ("a.txt", "( 11, 21),(50,60),2 \n"),
     "YOLO": ("a.txt", YOLO_LINE),
 }
 ORIENTED = {

@@ -56,7 +56,7 @@ class FixedFeed:
         ("small", ""),
         (
             "r50",
-            "MODEL.ROI_BOX_HEAD.NUM_CONV 1 MODEL.ROI_BOX_HEAD.CONV_DIM 8 MODEL.RPN.SMOOTH_L1_BETA 0.1",
+            "MODEL.ROI_BOX_HEAD.NUM_CONV 1 MODEL.RPN.SMOOTH_L1_BETA 0.1",
         ),
         ("r50 hald", ""),
         ("r50 tfa_cos", ""),

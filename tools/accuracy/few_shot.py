@@ -23,7 +23,8 @@ ROWS = {
 def run(args: argparse.Namespace) -> None:
     base = ModelFile.load(args.model)
     boxes = base.config.MODEL.BOXES
-    training, test = (load_dataset(args.data, use, boxes=boxes) for use in ("train", "eval"))
+    training = load_dataset(args.data, "train", boxes=boxes)
+    test = load_dataset(args.data, "eval", boxes=boxes)
     results = {"base model": [scores_of(base, test)]}
     for shots in args.shots:
         for row in args.rows:

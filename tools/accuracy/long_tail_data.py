@@ -21,7 +21,7 @@ def generated(folder: Path) -> dict[str, Dataset]:
 
 
 def cut_chips(folder: Path) -> dict[str, Dataset]:
-    """`nwpu-chips` with a fifth of its training scenes held out, and a long tail cut in the rest."""
+    """`nwpu-chips`, a fifth of its training scenes held out, and the rest cut to a long tail."""
     whole = load_dataset(folder, "train", boxes="oriented")
     parts: dict[bool, list[Record]] = {True: [], False: []}
     for record in whole.records:

@@ -58,18 +58,10 @@ def oriented_det() -> Iterator[Row]:
         return
     with workload("oriented_rcnn", _SIZE) as work:
         train, predict = _oriented_det_jobs(work)
-        yield Row(
-            "Oriented training step, `oriented_rcnn`",
-            "oriented-det",
-            *race(train, work.stepper(), rounds=2),
-            2,
-        )
-        yield Row(
-            "Oriented prediction, `oriented_rcnn`",
-            "oriented-det",
-            *race(predict, predicting(work.model, work)),
-            2,
-        )
+        theirs, ours = race(train, work.stepper(), rounds=2)
+        yield Row("Oriented training step, `oriented_rcnn`", "oriented-det", theirs, ours, 2)
+        theirs, ours = race(predict, predicting(work.model, work))
+        yield Row("Oriented prediction, `oriented_rcnn`", "oriented-det", theirs, ours, 2)
 
 
 def _oriented_det_jobs(work: Workload) -> tuple[Callable[[], object], Callable[[], object]]:

@@ -25,6 +25,8 @@ from fsdet.modeling.meta_arch import FewShotRCNN
 
 IMAGES = 8
 CLASSES = 20  # as in DIOR and MAR20
+_PLAIN_STEP = """SOLVER.AMP.ENABLED False  SOLVER.CLIP_GRADIENTS.ENABLED False
+    SOLVER.WARMUP_ITERS 0  SOLVER.BASE_LR 0.0001  INPUT.RANDOM_FLIP none"""
 
 
 @dataclass
@@ -57,9 +59,7 @@ def workload(files: str, size: int, options: str = "", images: int = IMAGES) -> 
     cfg = get_config()
     for name in files.split():
         merge_file(cfg, name)
-    plain = ["AMP.ENABLED", "False", "CLIP_GRADIENTS.ENABLED", "False", "WARMUP_ITERS", "0", "BASE_LR", "0.0001"]
-    plain[::2] = [f"SOLVER.{key}" for key in plain[::2]]
-    merge_options(cfg, [*plain, "INPUT.RANDOM_FLIP", "none", *options.split()])
+    merge_options(cfg, f"{_PLAIN_STEP} {options}".split())
     adopt_pixel_statistics(cfg)
     with tempfile.TemporaryDirectory() as cfg.OUTPUT_DIR:
         folder = generate_scenes(Path(cfg.OUTPUT_DIR), train=images, test=1, size=size)

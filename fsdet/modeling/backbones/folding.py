@@ -30,7 +30,7 @@ def fold_frozen_norms(trunk: nn.Module) -> None:
             if _is_plain_conv(_module_of(node, fused)):
                 _fuse_chain(node, fused)
         fused.recompile()
-        block.forward = fused.forward  # type: ignore[method-assign]
+        block.forward = fused.forward
 
 
 class _OneLevelTracer(fx.Tracer):

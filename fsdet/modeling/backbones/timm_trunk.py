@@ -1,9 +1,11 @@
 """Any timm model as the trunk of a feature pyramid."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import timm
+import torch
 import torch.nn.functional as F
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
@@ -24,19 +26,29 @@ _ANY_SIZE_OPTIONS: tuple[dict[str, Any], ...] = (
 
 
 def create_features(name: str, **options: Any) -> Any:
-    """timm's feature extractor `name`, with its batch norm frozen."""
-    pixel_statistics(name)  # refuses unknown names
-    for any_size in _ANY_SIZE_OPTIONS:
-        try:
-            model = timm.create_model(name, features_only=True, **any_size, **options)
-        except TypeError:
-            continue
-        return freeze_batch_norm_2d(model)
-    raise UserError(f"MODEL.TIMM.NAME: timm cannot take feature maps from {name!r}.")
+    """timm's feature extractor `name`, with its batch norm frozen. `options` choose weights."""
+    is_fixed_size = _recipe(name).fixed_input_size
+    for any_size in _ANY_SIZE_OPTIONS if is_fixed_size else ({},):
+        # Which option a model knows shows only by trying: some pass over unknown ones.
+        with suppress(TypeError, AssertionError, RuntimeError):
+            model = timm.create_model(name, features_only=True, **any_size).eval()
+            if is_fixed_size:
+                model(torch.zeros(1, 3, 96, 160))
+            break
+    else:
+        raise UserError(f"MODEL.TIMM.NAME: {name} gives no feature maps for images of any size.")
+    if options:
+        model = timm.create_model(name, features_only=True, **any_size, **options)
+    return freeze_batch_norm_2d(model.train())
 
 
 def pixel_statistics(name: str) -> tuple[list[float], list[float]]:
     """The RGB mean and standard deviation, from 0 to 255, that go with `name`'s weights."""
+    recipe = _recipe(name)
+    return [255 * value for value in recipe.mean], [255 * value for value in recipe.std]
+
+
+def _recipe(name: str) -> timm.models.PretrainedCfg:
     try:
         recipe = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # a known model with an unknown tag
@@ -46,7 +58,7 @@ def pixel_statistics(name: str) -> tuple[list[float], list[float]]:
             f"MODEL.TIMM.NAME: timm has no model {name!r}. "
             "`timm.list_pretrained()` gives the names, such as resnet18.tv_in1k."
         )
-    return [255 * value for value in recipe.mean], [255 * value for value in recipe.std]
+    return recipe
 
 
 class TimmTrunk(Backbone):

@@ -1,0 +1,108 @@
+import pytest
+
+from fsdet.api.configuring import training_config
+from fsdet.config.loading import shipped_configs
+from fsdet.engine.solver import fit_schedule, learning_rate
+from fsdet.errors import UserError
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_every_shipped_config_loads(name, tmp_path):
+    (tmp_path / "mine.yaml").write_text(f"_BASE_: [faster_rcnn, {name}]")
+    assert training_config(tmp_path / "mine.yaml").MODEL.META_ARCHITECTURE == "FewShotRCNN"
+
+
+def test_a_method_alone_is_not_a_model():
+    with pytest.raises(UserError, match="is for `fsdet adapt`"):
+        training_config("hald")
+
+
+@pytest.mark.parametrize(("benchmark", "size"), [("dior", 800), ("nwpu", 400)])
+@pytest.mark.parametrize(
+    ("stage", "schedule"),
+    [("base", (36000, 0.01, (24000, 32000))), ("hald", (10000, 0.001, (4000, 8000)))],
+)
+def test_the_papers_schedules_are_never_scaled(benchmark, size, stage, schedule):
+    cfg = training_config(f"{benchmark}/{stage}")
+    fit_schedule(cfg, images=50, parameters=10**6)
+    solver = cfg.SOLVER
+    assert schedule == (solver.MAX_ITER, solver.BASE_LR, solver.STEPS)
+    assert (solver.IMS_PER_BATCH, solver.AMP.ENABLED, solver.CLIP_GRADIENTS.ENABLED) == (
+        4,
+        False,
+        False,
+    )
+    assert (
+        "none",
+        (size,),
+        101,
+    ) == (cfg.INPUT.RANDOM_FLIP, cfg.INPUT.MIN_SIZE_TRAIN, cfg.MODEL.RESNETS.DEPTH)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "images", "parameters", "expected"),
+    [
+        ("small", "", 480, 15e6, (1200, 0.01, (800, 1067), 100)),
+        ("small", "", 10**6, 60e6, (36000, 0.01, (24000, 32000), 3000)),
+        ("small hald", "", 30, 15e6, (800, 0.005, (320, 640), 0)),
+        ("small hald", "", 250, 60e6, (4000, 0.0025, (1600, 3200), 0)),
+        (
+            "small hald",
+            "SOLVER.MAX_ITER 100 SOLVER.BASE_LR 0.02",
+            30,
+            15e6,
+            (100, 0.02, (40, 80), 0),
+        ),
+        ("fgo2d", "", 1600, 41e6, (1200, 0.001, (600, 1000), 500)),
+        ("fgo2d", "SOLVER.EPOCHS 6", 1600, 41e6, (600, 0.001, (600, 1000), 500)),
+    ],
+)
+def test_the_scaling_rule(tmp_path, name, options, images, parameters, expected):
+    (tmp_path / "mine.yaml").write_text(f"_BASE_: {name.split()}")
+    cfg = training_config(tmp_path / "mine.yaml", options.split())
+    for _ in range(2):  # a run's own config.yaml is not scaled again
+        fit_schedule(cfg, images, parameters)
+        solver = cfg.SOLVER
+        assert expected == (solver.MAX_ITER, solver.BASE_LR, solver.STEPS, solver.WARMUP_ITERS)
+
+
+def test_the_rate_warms_up_and_drops():
+    solver = training_config("dior/base").SOLVER
+    rates = [learning_rate(solver, step) for step in (0, 500, 1000, 23999, 24000, 32000)]
+    assert rates == pytest.approx([1e-5, 0.005005, 0.01, 0.01, 0.001, 0.0001])
+
+
+def test_a_config_as_people_save_and_type_it(tmp_path):
+    text = "\ufeff_BASE_: small\r\nSOLVER:\r\n  BASE_LR: 1e-3\r\n  STEPS: (5, 6)\r\n"
+    (tmp_path / "mine.yaml").write_bytes(text.encode())
+    cfg = training_config(
+        tmp_path / "mine.yaml", ["MODEL.LADCW.ENABLED", "true", "CACHE.DISK_GB", "1"]
+    )
+    assert (cfg.SOLVER.BASE_LR, cfg.SOLVER.STEPS) == (0.001, (5, 6))
+    assert (cfg.MODEL.LADCW.ENABLED, cfg.CACHE.DISK_GB, cfg.MODEL.FPN.OUT_CHANNELS) == (
+        True,
+        1,
+        128,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("SOLVER:\n  BASELR: 1", "unknown key, SOLVER.BASELR. Did you mean SOLVER.BASE_LR"),
+        ("SOLVER:\n  MAX_ITER: many", "sets SOLVER.MAX_ITER to 'many'"),
+        ("SOLVER: 3", "sets SOLVER to 3"),
+        ("SOLVER:\n  IMS_PER_BATCH: 0", "SOLVER.IMS_PER_BATCH is 0, but must be above 0"),
+        ("MODEL:\n  MASK_ON: true", "MODEL.MASK_ON is True, but must be False"),
+        ("MODEL:\n  AMECC:\n    ENABLED: true", "CosineSimOutputLayers for AMECC"),
+        ("MODEL:\n  BOXES: oriented", "6 numbers for oriented boxes"),
+        ("SEED: !!python/object/apply:os.getpid []", "cannot be read as plain YAML"),
+        ("_BASE_: mine.yaml", "include each other"),
+        ("_BASE_: nowhere", "No config .*nowhere"),
+        ("- a list", "is not a config"),
+    ],
+)
+def test_a_bad_config_is_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text if text[0] in "_-" else f"_BASE_: small\n{text}")
+    with pytest.raises(UserError, match=message):
+        training_config(tmp_path / "mine.yaml")
