@@ -23,8 +23,12 @@ test: env
 	$(BIN)/python -m mypy
 	$(BIN)/python -m pytest $(ARGS)
 
-bench: env
-	$(BIN)/python -m tools.benchmark $(ARGS)
+bench: env .peers/oriented_det
+	PYTHONPATH=.peers $(BIN)/python -m tools.benchmark $(ARGS)
+
+# The benchmark's other peer, kept out of the environment and run on the same PyTorch.
+.peers/oriented_det: | env
+	$(BIN)/python -m pip install --quiet --no-deps --target .peers oriented-det==0.4.1
 
 env:
 	@$(PYTHON) tools/make_env.py $(BUILD)

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -182,3 +183,17 @@ def test_the_researchers_sequence_as_documented(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("script", ["train_net.py", "ckpt_surgery.py"])
 def test_the_scripts_start(script):
     assert b"usage:" in subprocess.check_output([sys.executable, ROOT / "tools" / script, "--help"])
+
+
+def test_the_python_example_in_the_docs(scenes, base_model, tmp_path, monkeypatch):
+    example = (ROOT / "docs" / "usage.md").read_text().split("```python\n")[1].split("```")[0]
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(base_model.parent, "runs/base")
+    shutil.copytree(scenes, "data")
+    shutil.copy(min(scenes.glob("JPEGImages/*")), "scene.jpg")
+    names = {}
+    exec(example.replace("shots=10", 'shots=1, options=["SOLVER.MAX_ITER", "2"]'), names)
+    assert names["detector"].classes[-1] == "airplane"
+    assert names["found"].polygons.shape[1:] == (4, 2)
+    assert names["scores"].novel_ap50 is not None
+    assert same_weights("runs/planes/model.pth", "planes.pth")

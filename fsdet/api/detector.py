@@ -7,13 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from fsdet.api.configuring import prediction_config
+from fsdet.api.configuring import fine_tuning_config, prediction_config
+from fsdet.api.training import adapt
 from fsdet.checkpoint.building import restore_model
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.data.imagery import check_images
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import BoxKindName, Dataset
+from fsdet.data.shots import draw_shots
+from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.evaluator import detections_from_instances
@@ -69,11 +72,31 @@ class Detector:
         """The detections that reach their class's threshold."""
         return found[found.scores >= [self.file.thresholds[name] for name in found.classes]]
 
+    def adapt(
+        self,
+        data: str | Path | Dataset,
+        out: str | Path,
+        *,
+        shots: int | None = None,
+        seed: int = 0,
+        config_file: str | Path | None = None,
+        options: Sequence[str] = (),
+        resume: bool = False,
+        overwrite: bool = False,
+    ) -> Self:
+        """A new detector that also knows `data`'s classes, as `fsdet adapt` makes it in `out`."""
+        cfg, dataset = (
+            fine_tuning_config(self.file, config_file, options),
+            self._read(data, "train"),
+        )
+        if shots is not None:
+            dataset = draw_shots(dataset, shots, seed)
+        adapted = adapt(cfg, self.file, dataset, Path(out), resume=resume, overwrite=overwrite)
+        return type(self)(adapted, ["MODEL.DEVICE", cfg.MODEL.DEVICE])
+
     def evaluate(self, data: str | Path | Dataset, metric: MetricName = "voc07") -> Scores:
         """AP on a dataset, or on the test images of a folder, label file or registered name."""
-        dataset = (
-            data if isinstance(data, Dataset) else load_dataset(data, "eval", boxes=self.boxes)
-        )
+        dataset = self._read(data, "eval")
         return self.score(self.detect_dataset(dataset), dataset, metric)
 
     def detect_dataset(self, dataset: Dataset) -> Detections:
@@ -106,6 +129,9 @@ class Detector:
             classes=self.classes,
             counts=self.file.counts if all(self.file.counts.values()) else None,
         )
+
+    def _read(self, data: str | Path | Dataset, purpose: Purpose) -> Dataset:
+        return data if isinstance(data, Dataset) else load_dataset(data, purpose, boxes=self.boxes)
 
     def _detect(self, image: str | Path | np.ndarray, name: str, floor: float) -> Detections:
         self._predictor.model.roi_heads.score_threshold = floor

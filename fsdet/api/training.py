@@ -13,7 +13,7 @@ from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_class
 from fsdet.checkpoint.pretrained import load_trunk, starting_model
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.data.imagery import check_images
-from fsdet.data.names import class_key
+from fsdet.data.names import class_key, index_by_key
 from fsdet.data.records import Dataset
 from fsdet.data.selection import class_counts, without_classes
 from fsdet.data.shots import save_shots
@@ -66,6 +66,9 @@ def adapt(
     shots = without_classes(shots, set(shots.classes) - set(labelled), keep_images=True)
     log.info("Known classes: %s", ", ".join(base.classes))
     log.info("New classes: %s", ", ".join(surgery.new_classes(base, labelled)) or "none")
+    taught = index_by_key(labelled)
+    if untaught := [name for name in base.classes if class_key(name) not in taught]:
+        log.warning("No shots of %s: expect the model to get worse at them.", ", ".join(untaught))
     if Path(base.name).resolve() == (out / run_folder.MODEL).resolve():
         raise UserError(f"Writing to {out} would replace the base model. Choose another folder.")
     start = surgery.randinit(base, labelled, cfg.SEED)
