@@ -53,8 +53,13 @@ def test_the_papers_schedules_are_never_scaled(benchmark, size, stage, schedule)
             15e6,
             (100, 0.02, (40, 80), 0),
         ),
-        ("fgo2d", "", 1600, 41e6, (1200, 0.001, (600, 1000), 500)),
-        ("fgo2d", "SOLVER.EPOCHS 6", 1600, 41e6, (600, 0.001, (600, 1000), 500)),
+        ("fgo2d", "", 1600, 41e6, (1200, 0.001, (600, 1000), 300)),
+        ("fgo2d", "SOLVER.EPOCHS 6", 1600, 41e6, (600, 0.001, (300, 500), 150)),
+        ("fgo2d", "SOLVER.STEPS (3,)", 16000, 41e6, (12000, 0.001, (3000,), 500)),
+        ("fgo2d", "SOLVER.MAX_ITER 12", 16000, 41e6, (12, 0.001, (6, 10), 3)),
+        ("fgo2d hald", "", 30, 15e6, (800, 0.005, (320, 640), 0)),
+        ("small", "SOLVER.EPOCHS 3", 480, 15e6, (360, 0.01, (240, 320), 30)),
+        ("nwpu/base", "SOLVER.MAX_ITER 360", 480, 60e6, (360, 0.01, (240, 320), 10)),
     ],
 )
 def test_the_scaling_rule(tmp_path, name, options, images, parameters, expected):
@@ -64,6 +69,17 @@ def test_the_scaling_rule(tmp_path, name, options, images, parameters, expected)
         fit_schedule(cfg, images, parameters)
         solver = cfg.SOLVER
         assert expected == (solver.MAX_ITER, solver.BASE_LR, solver.STEPS, solver.WARMUP_ITERS)
+
+
+def test_solver_values_in_a_users_file_are_final(tmp_path):
+    (tmp_path / "mine.yaml").write_text("_BASE_: small\nSOLVER: {BASE_LR: 0.001, MAX_ITER: 3600}")
+    cfg = training_config(tmp_path / "mine.yaml")
+    fit_schedule(cfg, images=480, parameters=15e6)
+    assert (cfg.SOLVER.MAX_ITER, cfg.SOLVER.BASE_LR, cfg.SOLVER.STEPS) == (
+        3600,
+        0.001,
+        (2400, 3200),
+    )
 
 
 def test_the_rate_warms_up_and_drops():
@@ -97,6 +113,9 @@ def test_a_config_as_people_save_and_type_it(tmp_path):
         ("MODEL:\n  AMECC:\n    ENABLED: true", "CosineSimOutputLayers for AMECC"),
         ("MODEL:\n  BOXES: oriented", "6 numbers for oriented boxes"),
         ("SEED: !!python/object/apply:os.getpid []", "cannot be read as plain YAML"),
+        ("MODEL:\n  PROPOSAL_GENERATOR:\n    NAME: RRPN", "NAME is 'RRPN'"),
+        ("MODEL:\n  RPN:\n    IOU_THRESHOLDS: 0.5", "must be two numbers"),
+        ("MODEL:\n  ANCHOR_GENERATOR:\n    SIZES: [[8, 16], [32]]", "as many on every level"),
         ("_BASE_: mine.yaml", "include each other"),
         ("_BASE_: nowhere", "No config .*nowhere"),
         ("- a list", "is not a config"),

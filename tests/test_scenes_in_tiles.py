@@ -48,3 +48,10 @@ def test_each_object_comes_out_once_and_whole_wherever_the_seams_fall(boxes, sca
     )
     found = Predictor(BlobFinder(kind), cfg)(scene)
     assert sorted(map(tuple, kind.hull(found.pred_boxes.tensor).round().tolist())) == truth
+
+
+def test_a_piece_goes_where_the_last_tile_has_moved_back_over_the_whole_object():
+    scene = np.zeros((100, 1400, 3), np.uint8)
+    scene[20:60, 800:1300] = 255
+    found = Predictor(BlobFinder(BOX_KINDS["upright"]), tiny_config())(scene)
+    assert found.pred_boxes.tensor.tolist() == [[800, 20, 1300, 60]]

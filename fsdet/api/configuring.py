@@ -17,6 +17,9 @@ from fsdet.runtime import choose_device
 log = logging.getLogger(__name__)
 
 DEFAULT_METHOD = "hald"
+PREDICTION_KEYS = """MODEL.DEVICE MODEL.RPN.PRE_NMS_TOPK_TEST MODEL.RPN.POST_NMS_TOPK_TEST
+    MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.DETECTIONS_PER_IMAGE
+    INPUT.MIN_SIZE_TEST INPUT.MAX_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP INPUT.TILE.SCALES"""
 
 
 def training_config(
@@ -45,7 +48,7 @@ def fine_tuning_config(
     cfg.MODEL.DEVICE, cfg.SOLVER.AMP = "auto", inherited.SOLVER.AMP
     merge_file(cfg, "tfa_fc")  # so that a user's file need only say what it changes
     merge_file(cfg, config_file or DEFAULT_METHOD)
-    cfg.MODEL.WEIGHTS = Path(base.name).name
+    cfg.MODEL.WEIGHTS = base.name
     return _finish(cfg, options)
 
 
@@ -53,6 +56,9 @@ def prediction_config(model: ModelFile, options: Sequence[str] = ()) -> CfgNode:
     cfg = model.config.clone()
     cfg.MODEL.DEVICE = "auto"
     merge_options(cfg, options)
+    if fixed := [key for key in options[::2] if key not in PREDICTION_KEYS.split()]:
+        allowed = ", ".join(PREDICTION_KEYS.split())
+        raise UserError(f"{fixed[0]} cannot be set for a trained model. These can: {allowed}.")
     return cfg
 
 

@@ -14,6 +14,7 @@ from fsdet.data.imagery import check_images, read_image
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import resolve_names
 from fsdet.data.records import Dataset, Record
+from fsdet.data.selection import without_unlabelled
 from fsdet.data.shots import draw_shots
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import box_corners
@@ -44,7 +45,7 @@ def demo(
         log.info("No data given: generating scenes in %s", out / "scenes")
         data = str(scenes.generate_scenes(out / "scenes", train=240, test=80))
         novel = novel or scenes.NOVEL_CLASSES
-    training = load_dataset(data, "train", boxes=cfg.MODEL.BOXES)
+    training = without_unlabelled(load_dataset(data, "train", boxes=cfg.MODEL.BOXES))
     test, _ = check_images(load_dataset(data, "eval", boxes=cfg.MODEL.BOXES))
     if not (novel := resolve_names(novel or training.novel, training.classes, training.source)):
         raise UserError(

@@ -15,6 +15,7 @@ from fsdet.data.imagery import check_images
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import BoxKindName, Dataset
+from fsdet.data.selection import without_unlabelled
 from fsdet.data.shots import draw_shots
 from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
@@ -90,7 +91,7 @@ class Detector:
             self._read(data, "train"),
         )
         if shots is not None:
-            dataset = draw_shots(dataset, shots, seed)
+            dataset = draw_shots(without_unlabelled(dataset), shots, seed)
         adapted = adapt(cfg, self.file, dataset, Path(out), resume=resume, overwrite=overwrite)
         return type(self)(adapted, ["MODEL.DEVICE", cfg.MODEL.DEVICE])
 
@@ -127,7 +128,7 @@ class Detector:
             metric=metric,
             novel=novel or (*self.file.novel, *awaited),
             classes=self.classes,
-            counts=self.file.counts if all(self.file.counts.values()) else None,
+            counts=self.file.counts if any(self.file.counts.values()) else None,
         )
 
     def _read(self, data: str | Path | Dataset, purpose: Purpose) -> Dataset:

@@ -24,7 +24,7 @@ def predict_to(
     min_score: float | None = None,
 ) -> Detections:
     """Write by `out`'s suffix, or fill it as a folder of "pictures", "dota" or "fair1m" files."""
-    images = find_images(inputs)
+    images = find_images(inputs, out)
     pictures = _picture_paths(images, out, folder_format)
     is_submission = folder_format in ("dota", "fair1m")
     if is_submission and min_score is None:
@@ -48,13 +48,15 @@ def predict_to(
     return detections
 
 
-def find_images(inputs: Sequence[Path]) -> list[Path]:
+def find_images(inputs: Sequence[Path], out: Path) -> list[Path]:
     """Each file, and the images in and below each folder, once; all with a readable header."""
     images: dict[Path, Path] = {}
     for path in inputs:
         found = [path]
         if path.is_dir():
             found = sorted(p for p in path.rglob("[!.]*") if is_image(p.name) and p.is_file())
+            if path.resolve() in out.resolve().parents:  # not an earlier run's pictures
+                found = [image for image in found if out.resolve() not in image.resolve().parents]
         if not found:
             raise UserError(f"{path} holds no images.")
         for image in found:

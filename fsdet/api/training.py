@@ -15,7 +15,7 @@ from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.data.imagery import check_images
 from fsdet.data.names import class_key, index_by_key
 from fsdet.data.records import Dataset
-from fsdet.data.selection import class_counts, without_classes
+from fsdet.data.selection import class_counts, without_classes, without_unlabelled
 from fsdet.data.shots import save_shots
 from fsdet.data.training_set import TrainingSet
 from fsdet.engine import hooks, run_folder
@@ -49,6 +49,15 @@ def train(
             f"{start.name} lacks these classes of {dataset.source}: {', '.join(new)}. Add them "
             "with ckpt_surgery.py or `fsdet adapt`, or match names with --rename OLD=NEW."
         )
+    known = index_by_key(start.classes if start else ())
+    if learnt := [name for name in novel if class_key(name) in known]:
+        raise UserError(
+            f"{cfg.MODEL.WEIGHTS} already knows {', '.join(learnt)}: they are not novel."
+        )
+    if start is not None and start.classes:
+        start = replace(
+            start, held_out=surgery.new_classes(start, start.held_out + dataset.held_out)
+        )
     return _run(cfg.clone(), dataset, start, out, resume, overwrite)
 
 
@@ -62,16 +71,15 @@ def adapt(
     overwrite: bool = False,
 ) -> ModelFile:
     """Give `base` the classes of `shots` that it lacks, and fine-tune on every label there."""
-    labelled = [name for name, count in class_counts(shots).items() if count]
-    shots = without_classes(shots, set(shots.classes) - set(labelled), keep_images=True)
+    shots = without_unlabelled(shots)
     log.info("Known classes: %s", ", ".join(base.classes))
-    log.info("New classes: %s", ", ".join(surgery.new_classes(base, labelled)) or "none")
-    taught = index_by_key(labelled)
+    log.info("New classes: %s", ", ".join(surgery.new_classes(base, shots.classes)) or "none")
+    taught = index_by_key(shots.classes)
     if untaught := [name for name in base.classes if class_key(name) not in taught]:
         log.warning("No shots of %s: expect the model to get worse at them.", ", ".join(untaught))
     if Path(base.name).resolve() == (out / run_folder.MODEL).resolve():
         raise UserError(f"Writing to {out} would replace the base model. Choose another folder.")
-    start = surgery.randinit(base, labelled, cfg.SEED)
+    start = surgery.randinit(base, shots.classes, cfg.SEED)
     return _run(cfg.clone(), shots, start, out, resume, overwrite)
 
 
@@ -164,10 +172,13 @@ def _describe(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFile)
         "Model: %.2fM parameters, %s boxes, from %s; %s in %s",
         _millions(model),
         result.config.MODEL.BOXES,
-        result.history[0],
+        result.history[0] if len(result.history) == 2 else result.config.MODEL.WEIGHTS,
         model.device,
         "mixed precision" if trainer.mixed_precision else "fp32",
     )
+    gates = model.attention.parameters() if model.attention else ()
+    if "backbone" in model.frozen and any(not kernel.any() for kernel in gates):
+        log.warning("RGAM is untrained and frozen with the backbone, so it does nothing.")
     log.info(
         "Schedule: %d steps of %d images at rate %g; drops at %s",
         solver.MAX_ITER,

@@ -1,5 +1,6 @@
 """From a config and weights to a model. Where Detectron2 warns of a mismatch, this stops."""
 
+import logging
 from collections.abc import Iterable
 
 import torch
@@ -13,6 +14,8 @@ from fsdet.errors import UserError
 from fsdet.modeling.meta_arch import FewShotRCNN
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY
 from fsdet.runtime import choose_device
+
+log = logging.getLogger(__name__)
 
 PREDICTOR = "roi_heads.box_predictor."
 CLASSIFIER = "roi_heads.classifier."
@@ -55,6 +58,8 @@ def restore_model(file: ModelFile, cfg: CfgNode) -> FewShotRCNN:
     for key in _BOUND_TO_WEIGHTS.split():
         if (theirs := lookup(file.config, key)) != (ours := lookup(cfg, key)):
             raise UserError(f"{file.name} was trained with {key} {theirs}; the config has {ours}.")
+    if (layer := cfg.MODEL.ROI_HEADS.OUTPUT_LAYER) != file.config.MODEL.ROI_HEADS.OUTPUT_LAYER:
+        log.info("The output layer changes to %s, from the same rows.", layer)
     model = build_model(cfg)
     may_come = _MAY_COME if file.classes else (*_MAY_COME, PREDICTOR)
     load_weights(model, file.weights, file.name, may_come, _MAY_GO)

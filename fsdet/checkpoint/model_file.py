@@ -48,6 +48,7 @@ class ModelFile:
         """Write atomically. `extra` is for a checkpoint's solver state."""
         config = self.config.clone()
         config.MODEL.DEVICE, config.OUTPUT_DIR = "auto", ""
+        config.MODEL.WEIGHTS = Path(config.MODEL.WEIGHTS).name  # models get shared; folders stay
         content = {
             _VERSION_KEY: FORMAT_VERSION,
             "fsdet_version": __version__,

@@ -1,5 +1,6 @@
 """Change a model's classes. Rows move by class name, never by position."""
 
+import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +13,8 @@ from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_class
 from fsdet.data.names import class_key, index_by_key
 from fsdet.errors import UserError
 from fsdet.modeling.output_layers import BOX_ROW_STD, CLASS_ROW_STD
+
+log = logging.getLogger(__name__)
 
 # A new class's rows in each per-class tensor, as mean and standard deviation.
 _NEW_ROWS = {
@@ -41,6 +44,9 @@ def combine(base: ModelFile, novel: ModelFile) -> ModelFile:
     """`base`, with `novel`'s rows for the classes that only `novel` has."""
     if not (names := new_classes(base, novel.classes)):
         raise UserError(f"{novel.name} has no class that {base.name} lacks.")
+    last = f"roi_heads.box_head.fc{base.config.MODEL.ROI_BOX_HEAD.NUM_FC}.weight"
+    if last not in novel.weights or not torch.equal(base.weights[last], novel.weights[last]):
+        log.warning("%s has another box head, so its rows will need fine-tuning.", novel.name)
     return _extend(base, names, novel, seed=0)
 
 

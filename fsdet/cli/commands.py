@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import resolve_names
 from fsdet.data.records import Dataset
+from fsdet.data.selection import without_unlabelled
 from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
 from fsdet.files import refuse_existing
@@ -62,7 +63,7 @@ def run_adapt(args: Namespace) -> None:
     if args.shot_list:
         dataset = read_shot_list(dataset, args.shot_list, args.shots, seed=0)
     elif args.shots is not None:
-        dataset = draw_shots(dataset, args.shots, args.seed or 0)
+        dataset = draw_shots(without_unlabelled(dataset), args.shots, args.seed or 0)
     elif args.seed is not None:
         raise UserError("--seed draws shots, so needs --shots. The training seed is the key SEED.")
     print(adapt(cfg, base, dataset, args.out, **_rerun(args)).name)

@@ -45,6 +45,11 @@ def run(work: Callable[[], object], program: str) -> int:
         return _fail(program, _NO_DETECTRON2)
     except OSError as error:
         return _fail(program, str(error))
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # naming its class would import PyTorch
+            raise
+        cure = "Lower SOLVER.IMS_PER_FORWARD, CACHE.MEMORY_GB or INPUT.TILE.SIZE."
+        return _fail(program, f"The GPU is out of memory. {cure}")
     except KeyboardInterrupt:
         print(f"\n{program}: interrupted.", file=sys.stderr)
         return 130

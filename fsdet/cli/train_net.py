@@ -8,11 +8,12 @@ from pathlib import Path
 
 from detectron2.config import CfgNode
 
-from fsdet.api.configuring import training_config
+from fsdet.api.configuring import PREDICTION_KEYS, check_boxes, training_config
 from fsdet.api.detector import Detector
 from fsdet.api.training import train
 from fsdet.cli import arguments, console
 from fsdet.config.checks import lookup
+from fsdet.data.imagery import check_images
 from fsdet.data.loading import load_dataset
 from fsdet.engine.run_folder import MODEL
 from fsdet.errors import UserError
@@ -20,11 +21,6 @@ from fsdet.files import write_json
 from fsdet.report.tables import scores_table
 
 log = logging.getLogger(__name__)
-
-# Scoring takes these from the yaml, and all else from the model file.
-_TEST_KEYS = """MODEL.DEVICE MODEL.RPN.PRE_NMS_TOPK_TEST MODEL.RPN.POST_NMS_TOPK_TEST
-    MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.DETECTIONS_PER_IMAGE
-    INPUT.MIN_SIZE_TEST INPUT.MAX_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP INPUT.TILE.SCALES"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,12 +44,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: argparse.Namespace, options: list[str]) -> None:
     cfg = training_config(args.config_file, options, args.boxes)
     out, boxes = Path(cfg.OUTPUT_DIR), cfg.MODEL.BOXES
-    tests = {name: load_dataset(name, "eval", boxes=boxes) for name in cfg.DATASETS.TEST}
+    tests = {
+        name: check_images(load_dataset(name, "eval", boxes=boxes))[0] for name in cfg.DATASETS.TEST
+    }
     model = out / MODEL
     if args.eval_only:
         if not tests:
             raise UserError("DATASETS.TEST is empty, so there is nothing to score.")
-        if "MODEL.WEIGHTS" in options[::2] or not model.is_file():
+        if "MODEL.WEIGHTS" in options[::2]:
             model = Path(cfg.MODEL.WEIGHTS)
     elif len(cfg.DATASETS.TRAIN) == 1:
         dataset = load_dataset(cfg.DATASETS.TRAIN[0], "train", boxes=boxes)
@@ -63,6 +61,7 @@ def _run(args: argparse.Namespace, options: list[str]) -> None:
 
     results = {}
     detector = Detector.load(model, _test_options(cfg))
+    check_boxes(detector.file, boxes)
     for name, dataset in tests.items():
         log.info("Scoring %s on %s", model, dataset.source)
         scores = detector.evaluate(dataset, cfg.TEST.METRIC)
@@ -73,4 +72,5 @@ def _run(args: argparse.Namespace, options: list[str]) -> None:
 
 
 def _test_options(cfg: CfgNode) -> list[str]:
-    return [word for key in _TEST_KEYS.split() for word in (key, str(lookup(cfg, key)))]
+    """Scoring takes these from the yaml, and all else from the model file."""
+    return [word for key in PREDICTION_KEYS.split() for word in (key, str(lookup(cfg, key)))]

@@ -21,6 +21,8 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "MODEL.MASK_ON": (False,),
     "MODEL.KEYPOINT_ON": (False,),
     "MODEL.LOAD_PROPOSALS": (False,),
+    "MODEL.PROPOSAL_GENERATOR.NAME": ("SparseRPN",),
+    "MODEL.ROI_HEADS.NAME": ("FewShotROIHeads",),
     "MODEL.ANCHOR_GENERATOR.NAME": ("DefaultAnchorGenerator",),
     "MODEL.RPN.HEAD_NAME": ("StandardRPNHead",),
     "MODEL.RPN.CONV_DIMS": ([-1],),
@@ -75,10 +77,11 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     ),
     "from 0 to 1": (
         lambda value: 0 <= value <= 1,
-        """SOLVER.MOMENTUM MODEL.LADCW.MOMENTUM MODEL.CBC.MOMENTUM MODEL.AMECC.MARGIN
+        """MODEL.LADCW.MOMENTUM MODEL.CBC.MOMENTUM MODEL.AMECC.MARGIN
         MODEL.RGAM.ENERGY MODEL.RPN.POSITIVE_FRACTION MODEL.ROI_HEADS.POSITIVE_FRACTION
         MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.MIN_SCORE""",
     ),
+    "from 0 to under 1": (lambda value: 0 <= value < 1, "SOLVER.MOMENTUM"),
     "1 or more": (lambda value: value >= 1, "MODEL.LADCW.MAX_WEIGHT"),
 }
 
@@ -116,6 +119,16 @@ def _check_agreement(cfg: CfgNode) -> None:
         _require(False, "MODEL.ROI_HEADS.OUTPUT_LAYER", layer, "CosineSimOutputLayers for AMECC")
     nested = levels == list(model.RPN.IN_FEATURES[: len(levels)])
     _require(nested, "MODEL.ROI_HEADS.IN_FEATURES", levels, "the first of MODEL.RPN.IN_FEATURES")
+    for key in ("MODEL.ANCHOR_GENERATOR.SIZES", "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS"):
+        lengths = {
+            len(level) if isinstance(level, list | tuple) else 1 for level in lookup(cfg, key)
+        }
+        _require(len(lengths) == 1, key, lookup(cfg, key), "lists with as many on every level")
+    thresholds, solver = model.RPN.IOU_THRESHOLDS, cfg.SOLVER
+    _require(len(thresholds) == 2, "MODEL.RPN.IOU_THRESHOLDS", thresholds, "two numbers")
+    _require(
+        solver.MOMENTUM or not solver.NESTEROV, "SOLVER.NESTEROV", True, "False without momentum"
+    )
     fits = tile.SIZE == 0 or tile.OVERLAP <= 0.75 * tile.SIZE
     _require(fits, "INPUT.TILE.OVERLAP", tile.OVERLAP, "at most three quarters of INPUT.TILE.SIZE")
     for key in ("INPUT.TILE.SCALES", "INPUT.MIN_SIZE_TRAIN"):

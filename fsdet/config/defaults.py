@@ -24,7 +24,7 @@ def add_fsdet_config(cfg: CfgNode) -> None:
     cfg.CACHE.DISK_GB = 20.0  # in the output folder, for as long as the run lasts
 
     cfg.TEST.DETECTIONS_PER_IMAGE = 2000  # for each tile; a car park holds more than 100
-    cfg.TEST.MIN_SCORE = 0.5  # `predict`'s threshold, before AMECC's lift of novel classes
+    cfg.TEST.MIN_SCORE = 0.4  # `predict`'s threshold, before AMECC's lift of novel classes
     cfg.TEST.METRIC = "voc07"  # for train_net.py: voc07, voc12 or coco
 
 
@@ -119,6 +119,7 @@ def _add_solver(solver: CfgNode) -> None:
     solver.SCALE.PASSES = 0.0  # over the data, for the paper's model; 0 leaves the schedule alone
     solver.SCALE.MIN_ITER = 400
     solver.SCALE.MAX_LR = 0.01
-    # Filled in from the command line, whose solver values are final.
-    solver.SCALE.KEEP = []  # the keys that it set
-    solver.SCALE.FULL_ITER = 0  # the files' MAX_ITER, to which their STEPS refer
+    # Filled in as the config is read.
+    solver.SCALE.KEEP = []  # solver keys that the user set, which are final
+    solver.SCALE.FULL_ITER = 0  # the shipped recipe's MAX_ITER, to which its STEPS refer
+    solver.SCALE.FULL_EPOCHS = 0.0  # or its EPOCHS

@@ -57,20 +57,29 @@ def read_layers(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]
 def merge_file(cfg: CfgNode, name: str | Path) -> None:
     for path, settings in read_layers(find_config(name)):
         merge(cfg, settings, str(path))
+        _note_solver_keys(cfg, settings, is_users=not path.resolve().is_relative_to(SHIPPED))
 
 
 def merge_options(cfg: CfgNode, options: Sequence[str]) -> None:
     """Apply `KEY VALUE ...` from a command line."""
     if len(options) % 2:
         raise UserError(f"Options come as KEY VALUE pairs, but these are odd: {' '.join(options)}")
-    cfg.SOLVER.SCALE.FULL_ITER = cfg.SOLVER.MAX_ITER
     for key, value in zip(options[::2], options[1::2], strict=True):
         settings: Any = value
         for part in reversed(key.split(".")):
             settings = {part: settings}
         merge(cfg, settings, "The command line")
-        if key.startswith("SOLVER."):
-            cfg.SOLVER.SCALE.KEEP = sorted({*cfg.SOLVER.SCALE.KEEP, key.removeprefix("SOLVER.")})
+        _note_solver_keys(cfg, settings, is_users=True)
+
+
+def _note_solver_keys(cfg: CfgNode, settings: Mapping[str, Any], is_users: bool) -> None:
+    """Tell `fit_schedule` which values are the user's own, and how long the shipped recipe is."""
+    solver, keys = cfg.SOLVER, set(settings.get("SOLVER", ()))
+    kept = set(solver.SCALE.KEEP)
+    solver.SCALE.KEEP = sorted(kept | keys if is_users else kept - keys)
+    if not is_users and keys & {"MAX_ITER", "EPOCHS"}:
+        solver.EPOCHS = solver.EPOCHS if "EPOCHS" in keys else 0.0
+        solver.SCALE.FULL_ITER, solver.SCALE.FULL_EPOCHS = solver.MAX_ITER, solver.EPOCHS
 
 
 def merge(

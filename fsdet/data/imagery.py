@@ -1,6 +1,7 @@
 """Pixels: whole images and windows of large ones, as (height, width, 3) RGB bytes."""
 
 import hashlib
+import importlib.util
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from fsdet.data.records import Dataset, Record
 from fsdet.errors import UserError
@@ -34,7 +35,9 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            if image.mode.startswith(("I", "F")):
+            # Pillow opens a 16-bit colour TIFF as RGB, and keeps only the high bytes.
+            bits = getattr(image, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, (8,))
+            if image.mode.startswith(("I", "F")) or max(bits) > 8:
                 raise UserError(f"{path} has more than 8 bits a band. Convert it to 8-bit first.")
             yield image
     except FileNotFoundError:
@@ -43,7 +46,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels. Cut it into parts.") from None
     except (OSError, ValueError, SyntaxError) as error:
         raise UserError(
-            f"{path} is not a readable image ({error}). Replace or remove it."
+            f"{path} is not a readable image ({error}). fsdet reads 8-bit grey and colour ones."
         ) from error
 
 
@@ -61,13 +64,13 @@ def read_image(path: Path) -> np.ndarray:
 
 
 def read_window(path: Path, window: Window) -> np.ndarray:
-    """Part of an image. Of a colour TIFF, only that part is decoded."""
+    """Part of an image. Of a colour TIFF, rasterio decodes only that part."""
     with _opened(path) as image:
         is_whole = window.width * window.height == image.width * image.height
         is_windowed = image.format == "TIFF" and image.mode in ("RGB", "RGBA")
     if is_whole:
         return read_image(path)
-    if is_windowed:
+    if is_windowed and importlib.util.find_spec("rasterio"):
         return _read_tiff_window(path, window)
     x, y, width, height = window
     return _decoded_scene(path, path.stat().st_mtime_ns)[y : y + height, x : x + width]
@@ -79,10 +82,8 @@ def _decoded_scene(path: Path, modified: int) -> np.ndarray:
 
 
 def _read_tiff_window(path: Path, window: Window) -> np.ndarray:
-    try:
-        import rasterio
-    except ImportError:
-        raise UserError(f"Tiling {path} needs rasterio: pip install rasterio") from None
+    import rasterio
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         with rasterio.open(path, driver="GTiff") as scene:

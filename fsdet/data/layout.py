@@ -58,7 +58,7 @@ def find_label_files(data: Path, tree: Tree, boxes: BoxKindName) -> LabelFiles:
     if boxes == "oriented" and chosen.boxes == "upright":
         raise UserError(
             f"{data} has only upright boxes ({chosen.name}). "
-            "Pass --boxes upright, or use labels with oriented boxes."
+            "An oriented model needs oriented labels; an upright one takes these."
         )
 
     # Files that are all empty or broken show no format, but their place does: labels/val

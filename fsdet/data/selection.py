@@ -1,11 +1,14 @@
 """Which objects train, and datasets with fewer classes."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
 from fsdet.data.names import resolve_names
 from fsdet.data.records import Annotation, Dataset, Record
+
+log = logging.getLogger(__name__)
 
 
 def is_degenerate(annotation: Annotation) -> bool:
@@ -46,6 +49,13 @@ def class_counts(dataset: Dataset) -> dict[str, int]:
         for annotation in filter(is_trainable, record["annotations"])
     )
     return {name: counts[name] for name in dataset.classes}
+
+
+def without_unlabelled(dataset: Dataset) -> Dataset:
+    """Leave out the classes that the source declares and that have no object to train on."""
+    if unlabelled := [name for name, count in class_counts(dataset).items() if not count]:
+        log.warning("%s has no objects of %s.", dataset.source, ", ".join(unlabelled))
+    return without_classes(dataset, unlabelled, keep_images=True)
 
 
 def without_classes(dataset: Dataset, names: Iterable[str], keep_images: bool = False) -> Dataset:

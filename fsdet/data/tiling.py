@@ -1,6 +1,7 @@
 """Cut a scene and its labels into overlapping tiles, on the fly."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ MIN_INSIDE = 0.7  # the share of an object that makes it a tile's own
 class Tile(NamedTuple):
     window: Window  # in the scene's pixels
     scale: float  # the model's pixels for each of the scene's
+    overlaps: tuple[int, int, int, int]  # shared with the next tile left, up, right and down
 
 
 def cut_tiles(
@@ -25,16 +27,18 @@ def cut_tiles(
         side = max(1, round(size / scale)) if size else max(width, height)
         step = max(1, round((size - overlap) / scale)) if size else side
         tiles += [
-            Tile(Window(x, y, min(side, width), min(side, height)), scale)
-            for y in _starts(height, side, step)
-            for x in _starts(width, side, step)
+            Tile(Window(x, y, min(side, width), min(side, height)), scale, (left, up, right, down))
+            for y, up, down in _spans(height, side, step)
+            for x, left, right in _spans(width, side, step)
         ]
     return tiles
 
 
-def _starts(length: int, side: int, step: int) -> list[int]:
-    """The last window moves back to the edge, so that none is padded."""
-    return [*range(0, length - side, step), max(0, length - side)]
+def _spans(length: int, side: int, step: int) -> list[tuple[int, int, int]]:
+    """Each window's start, and its overlaps before and after. The last moves back to the edge."""
+    starts = [*range(0, length - side, step), max(0, length - side)]
+    shared = [0, *(start + side - following for start, following in pairwise(starts)), 0]
+    return list(zip(starts, shared, shared[1:], strict=False))
 
 
 def share_out(polygons: np.ndarray, tiles: Sequence[Tile]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -64,7 +64,7 @@ class TrainingSet:
 
     def load(self, sample: Sample) -> dict[str, Any]:
         """The model's input dict."""
-        path, (window, scale), polygons, classes = self.tiles[sample.tile]
+        path, (window, scale, _), polygons, classes = self.tiles[sample.tile]
         pixels, polygons = show(
             read_window(path, window), polygons - window[:2], sample.view, scale
         )

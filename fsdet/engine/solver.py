@@ -1,6 +1,7 @@
 """The optimiser, and the rate at each step."""
 
 import math
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -18,27 +19,31 @@ def fit_schedule(cfg: CfgNode, images: int, parameters: int) -> None:
     The rule: take `PASSES` over the images, times the square root of the model's size relative
     to the paper's, but at least `MIN_ITER` and at most `MAX_ITER` steps. Warm-up and drops keep
     their places. The rate rises as many times as the run is shortened, up to `MAX_LR`.
+    Values that the user set stay as they are.
     """
     solver, scale = cfg.SOLVER, cfg.SOLVER.SCALE
-    steps_a_pass = images / solver.IMS_PER_BATCH
-    if solver.EPOCHS:
-        full = solver.EPOCHS
+    steps, steps_a_pass = solver.MAX_ITER, images / solver.IMS_PER_BATCH
+    if solver.EPOCHS and ("EPOCHS" in scale.KEEP or "MAX_ITER" not in scale.KEEP):
         steps = math.ceil(solver.EPOCHS * steps_a_pass)
-        scaled = {"MAX_ITER": steps}
-    elif scale.PASSES:
-        full = scale.FULL_ITER or solver.MAX_ITER
+        if "STEPS" in scale.KEEP:
+            solver.STEPS = tuple(round(drop * steps_a_pass) for drop in solver.STEPS)
+    elif scale.PASSES and "MAX_ITER" not in scale.KEEP:
         passes = scale.PASSES * min(1, math.sqrt(parameters / PAPER_PARAMETERS))
-        steps = min(full, max(scale.MIN_ITER, round(passes * steps_a_pass)))
-        scaled = {"MAX_ITER": steps}
-    else:
-        return
-    steps = solver.MAX_ITER if "MAX_ITER" in scale.KEEP else steps
-    scaled["STEPS"] = tuple(round(drop * steps / full) for drop in solver.STEPS)
-    if not solver.EPOCHS and steps < full:
-        scaled["WARMUP_ITERS"] = round(solver.WARMUP_ITERS * steps / full)
-        scaled["BASE_LR"] = max(solver.BASE_LR, min(scale.MAX_LR, solver.BASE_LR * full / steps))
-    solver.update({key: value for key, value in scaled.items() if key not in scale.KEEP})
-    solver.EPOCHS, scale.PASSES, scale.FULL_ITER, scale.KEEP = 0.0, 0.0, 0, []
+        steps = min(steps, max(scale.MIN_ITER, round(passes * steps_a_pass)))
+
+    full = scale.FULL_EPOCHS or scale.FULL_ITER or steps
+    fitted: dict[str, Any] = {"STEPS": tuple(round(drop * steps / full) for drop in solver.STEPS)}
+    if scale.FULL_EPOCHS:  # such a recipe gives its warm-up in steps, for data of any size
+        fitted["WARMUP_ITERS"] = min(solver.WARMUP_ITERS, steps // 4)
+    elif steps < full:
+        fitted["WARMUP_ITERS"] = round(solver.WARMUP_ITERS * steps / full)
+        if scale.PASSES:
+            fitted["BASE_LR"] = max(
+                solver.BASE_LR, min(scale.MAX_LR, solver.BASE_LR * full / steps)
+            )
+    solver.update({key: value for key, value in fitted.items() if key not in scale.KEEP})
+    solver.update(MAX_ITER=steps, EPOCHS=0.0)
+    scale.update(PASSES=0.0, KEEP=[], FULL_ITER=0, FULL_EPOCHS=0.0)
 
 
 def learning_rate(solver: CfgNode, step: int) -> float:

@@ -7,7 +7,7 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.structures import Instances
 
-from fsdet.data.imagery import Window, read_image
+from fsdet.data.imagery import read_image
 from fsdet.data.tiling import Tile, cut_tiles
 from fsdet.data.transforms import View, show, to_tensor
 from fsdet.errors import UserError
@@ -52,23 +52,17 @@ class Predictor:
 
     def _in_scene(self, found: Instances, tile: Tile, size: tuple[int, int]) -> Instances:
         """Move a tile's detections into the scene, less the pieces of what a neighbour sees."""
-        kind, overlap = self.model.kind, self._input.TILE.OVERLAP / tile.scale
-        boxes = found.pred_boxes.tensor
+        kind, boxes = self.model.kind, found.pred_boxes.tensor
         found.pred_boxes = kind.container(kind.shift(boxes, tile.window.x, tile.window.y))
-        whole = ~_is_piece(kind.hull(boxes), tile.window, size, overlap)
+        whole = ~_is_piece(kind.hull(boxes), tile)
         return Instances(size, **found[whole].get_fields())
 
 
-def _is_piece(
-    hulls: torch.Tensor, window: Window, size: tuple[int, int], overlap: float
-) -> torch.Tensor:
+def _is_piece(hulls: torch.Tensor, tile: Tile) -> torch.Tensor:
     """Whether each hull, in a tile's own pixels, is cut by a seam and lies within the overlap."""
-    start, sides = torch.tensor(window[:2]), torch.tensor(window[2:])
+    sides, edge = torch.tensor(tile.window[2:]), _EDGE / tile.scale
     low, high = hulls[:, :2], hulls[:, 2:]
+    gaps, depths = torch.cat([low, sides - high], dim=1), torch.cat([high, sides - low], dim=1)
     # Well within it: the neighbour must not take the same object for a piece at its own edge.
-    reach = overlap - 4 * _EDGE
-    cut_low = (start > 0) & (low < _EDGE) & (high < reach)
-    cut_high = (
-        (start + sides < torch.tensor(size[::-1])) & (high > sides - _EDGE) & (low > sides - reach)
-    )
-    return (cut_low | cut_high).any(dim=1)
+    reach = torch.tensor(tile.overlaps) - 4 * edge
+    return ((reach > 0) & (gaps < edge) & (depths < reach)).any(dim=1)

@@ -62,8 +62,8 @@ def test_code_in_a_checkpoint_never_runs(tmp_path, name):
 
 def test_a_novel_threshold_undoes_the_margins_lift():
     thresholds = default_thresholds(tiny_config("small hald"))
-    assert thresholds["ship"] == 0.5
-    assert thresholds["airplane"] == pytest.approx(54.6 / 55.6, abs=1e-4)
+    assert thresholds["ship"] == 0.4
+    assert thresholds["airplane"] == pytest.approx(54.6 * 0.4 / (54.6 * 0.4 + 0.6), abs=1e-4)
 
 
 STOCK_YAML = """

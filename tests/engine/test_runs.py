@@ -152,6 +152,7 @@ def test_a_bad_file_is_named_before_training(scenes, tmp_path, capsys, folder, d
             "MODEL.WEIGHTS {base} --novel airplane --boxes oriented",
             "trained with MODEL.BOXES upright",
         ),
+        ("MODEL.WEIGHTS {base} --novel airplane,ship", "already knows ship"),
         ("MODEL.DEVICE cuda:99", "no device cuda:99"),
     ],
 )

@@ -33,13 +33,8 @@ def oriented_models() -> Iterator[Row]:
             workload(f"{files} upright", _SIZE) as upright,
             workload(f"{files} fgo2d_modules", _SIZE) as fgo2d,
         ):
-            title = f"Oriented training step, `{name}`"
-            theirs, ours = race(stock_step(work), step := work.stepper(), rounds=2)
-            yield Row(title, ROTATED, theirs, ours, 2)
-            flat, ours, full = race(upright.stepper(), step, fgo2d.stepper(), rounds=5)
-            yield Row(title, "ours, upright", flat, ours, 1 / 1.15)
-            yield Row(f"FGO²D training step, `{name}`", "ours, baseline", ours, full, 1 / 1.1)
-
+            work.admit_detections()
+            upright.admit_detections()
             title, stock = f"Oriented prediction, `{name}`", stock_model(work.cfg)
             share_weights(work, stock)
             theirs, flat, ours = race(
@@ -49,6 +44,13 @@ def oriented_models() -> Iterator[Row]:
             )
             yield Row(title, ROTATED, theirs, ours, 2)
             yield Row(title, "ours, upright", flat, ours, 1 / 1.15)
+
+            title = f"Oriented training step, `{name}`"
+            theirs, ours = race(stock_step(work), step := work.stepper(), rounds=2)
+            yield Row(title, ROTATED, theirs, ours, 2)
+            flat, ours, full = race(upright.stepper(), step, fgo2d.stepper(), rounds=5)
+            yield Row(title, "ours, upright", flat, ours, 1 / 1.15)
+            yield Row(f"FGO²D training step, `{name}`", "ours, baseline", ours, full, 1 / 1.1)
 
 
 def oriented_det() -> Iterator[Row]:
@@ -60,6 +62,7 @@ def oriented_det() -> Iterator[Row]:
         train, predict = _oriented_det_jobs(work)
         theirs, ours = race(train, work.stepper(), rounds=2)
         yield Row("Oriented training step, `oriented_rcnn`", "oriented-det", theirs, ours, 2)
+        work.admit_detections()
         theirs, ours = race(predict, predicting(work.model, work))
         yield Row("Oriented prediction, `oriented_rcnn`", "oriented-det", theirs, ours, 2)
 
@@ -76,7 +79,7 @@ def _oriented_det_jobs(work: Workload) -> tuple[Callable[[], object], Callable[[
         rpn_post_nms_top_n=rpn.POST_NMS_TOPK_TRAIN,
         rpn_nms_threshold=rpn.NMS_THRESH,
         final_nms_iou_threshold=work.cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST,
-        inference_pre_nms_score_threshold=0.5,  # with random weights, as few detections as ours
+        inference_pre_nms_score_threshold=0.5,  # with random weights, this spares it the final NMS
     ).to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=work.cfg.SOLVER.BASE_LR, momentum=0.9)
 

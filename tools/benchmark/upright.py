@@ -42,6 +42,7 @@ def base_training() -> Iterator[Row]:
 def prediction() -> Iterator[Row]:
     for model, size in (("r101", 400), ("r101", 800), ("small", 400), ("small", 1024)):
         with workload(model, size) as work:
+            work.admit_detections()
             stock = stock_model(work.cfg)
             share_weights(work, stock)
             theirs, ours = race(predicting(stock, work), predicting(work.model, work))

@@ -41,6 +41,15 @@ class Workload:
         steps = [self.data.draw(step, size) for step in range(IMAGES // size)]
         return itertools.cycle([list(map(self.data.load, samples)) for samples in steps])
 
+    @torch.no_grad()
+    def admit_detections(self, count: int = 200) -> None:
+        """Set the score threshold that about `count` boxes pass, as with trained weights."""
+        heads, logits = self.model.roi_heads, []
+        with heads.classifier.register_forward_hook(lambda *call: logits.append(call[-1])):
+            self.model.eval()(next(self.batches())[:1])
+        threshold = logits[0].softmax(dim=1)[:, :-1].flatten().topk(count).values[-1].item()
+        heads.score_threshold = self.cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = threshold
+
     def stepper(self, trainer: Trainer | None = None) -> Callable[[], None]:
         """A function that takes our next training step, reading its images included."""
         trainer = trainer or Trainer(self.cfg, self.model, self.data)
@@ -74,11 +83,9 @@ def workload(files: str, size: int, options: str = "", images: int = IMAGES) -> 
 
 @torch.no_grad()
 def tame(model: FewShotRCNN) -> None:
-    """Give random weights a trained model's range: finite features, and few detections."""
+    """Give random weights a trained model's range of features."""
     for name, tensor in model.state_dict().items():
         if name.endswith("stem.conv1.norm.weight"):
             tensor.fill_(1 / 64)
         elif name.endswith(("conv3.norm.weight", "bn3.weight", "bn2.weight")):
             tensor.fill_(0.2)
-        elif name.endswith("cls_score.bias"):
-            tensor[-1] = 2
