@@ -41,4 +41,4 @@ SOLVER:
   AMP:
     ENABLED: true
   SCALE:
-    PASSES: 20.0
+    PASSES: 24.0

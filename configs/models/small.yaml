@@ -13,3 +13,11 @@ MODEL:
     BATCH_SIZE_PER_IMAGE: 128
   ROI_BOX_HEAD:
     FC_DIM: 512
+    CLS_AGNOSTIC_BBOX_REG: true  # a new class then has a trained regressor from its first step
+# In runs as short as a CPU allows, AdamW gets further than SGD.
+SOLVER:
+  OPTIMIZER: AdamW
+  BASE_LR: 0.0003
+  WEIGHT_DECAY: 0.05
+  SCALE:
+    MAX_LR: 0.0003

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     results: dict[str, list[Result]] = {"start": [scores_of(start, data[args.subset])]}
     for seed in range(1, args.seeds + 1):
         for row in args.rows:
-            options = f"{ROWS[row]} SEED {seed} SOLVER.MAX_ITER {args.steps} SOLVER.BASE_LR 0.005"
+            options = f"{ROWS[row]} SEED {seed} SOLVER.MAX_ITER {args.steps} SOLVER.BASE_LR 0.0002"
             cfg = training_config(
                 "small", [*options.split(), "MODEL.WEIGHTS", start.name], "oriented"
             )
