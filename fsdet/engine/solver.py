@@ -32,7 +32,9 @@ def fit_schedule(cfg: CfgNode, images: int, parameters: int) -> None:
         steps = min(steps, max(scale.MIN_ITER, round(passes * steps_a_pass)))
 
     full = scale.FULL_EPOCHS or scale.FULL_ITER or steps
-    fitted: dict[str, Any] = {"STEPS": tuple(round(drop * steps / full) for drop in solver.STEPS)}
+    fitted: dict[str, Any] = {
+        "STEPS": tuple(max(1, round(drop * steps / full)) for drop in solver.STEPS)
+    }
     if scale.FULL_EPOCHS:  # such a recipe gives its warm-up in steps, for data of any size
         fitted["WARMUP_ITERS"] = min(solver.WARMUP_ITERS, steps // 4)
     elif steps < full:

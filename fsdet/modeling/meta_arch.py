@@ -85,6 +85,10 @@ class FewShotRCNN(nn.Module):
         return self.pixel_mean.device
 
     @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    @property
     def parts(self) -> dict[str, nn.Module]:
         """The groups that HALF gives a rate each. Together they hold every parameter."""
         heads = self.roi_heads

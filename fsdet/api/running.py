@@ -1,0 +1,173 @@
+"""One training run in its folder: checked first, resumable throughout, and saved at the end."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from detectron2.config import CfgNode
+
+from fsdet.checkpoint.building import build_model, load_weights, restore_model
+from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
+from fsdet.checkpoint.pretrained import load_trunk
+from fsdet.checkpoint.tensor_files import read_tensor_file
+from fsdet.data.imagery import check_images
+from fsdet.data.names import class_key
+from fsdet.data.records import Dataset
+from fsdet.data.selection import class_counts
+from fsdet.data.shots import save_shots
+from fsdet.data.training_set import TrainingSet
+from fsdet.engine import hooks, run_folder
+from fsdet.engine.run_folder import fingerprint
+from fsdet.engine.solver import fit_schedule
+from fsdet.engine.trainer import Trainer
+from fsdet.files import write_text
+from fsdet.report.plots import plot_class_weights
+
+log = logging.getLogger(__name__)
+
+_MAX_PROBLEMS_SHOWN = 10
+
+
+def run_training(
+    cfg: CfgNode,
+    dataset: Dataset,
+    start: ModelFile | None,
+    out: Path,
+    resume: bool,
+    overwrite: bool,
+) -> ModelFile:
+    """Train from `start`, or from a trunk's weights. `cfg` is filled in along the way."""
+    run_folder.check_available(out, resume, overwrite)
+    _set_classes(cfg, dataset, start)
+    dataset, digests = check_images(dataset)
+    data = TrainingSet(dataset, cfg)
+    model = build_model(cfg) if start is None else restore_model(start, cfg)
+    start = start or ModelFile(cfg, {}, {}, dataset.held_out, (load_trunk(model, cfg),))
+    fit_schedule(cfg, len(data.tiles), model.parameter_count)
+    cfg.OUTPUT_DIR = str(out)
+
+    labels = [record["annotations"] for record in dataset.records]
+    identity = {
+        "model": fingerprint(model.state_dict()),
+        "data": fingerprint([digests, labels]),
+        "options": fingerprint(_deciding_options(cfg)),
+    }
+    objects = sum(class_counts(dataset).values())
+    step = f"{cfg.SOLVER.MAX_ITER} steps on {objects} objects (run {fingerprint(identity)})"
+    result = ModelFile(
+        cfg,
+        weights={},
+        thresholds=default_thresholds(cfg),
+        held_out=start.held_out,
+        history=(*start.history, step),
+        trained_on=tuple(sorted({*start.trained_on, *digests})),
+        name=str(out / run_folder.MODEL),
+    )
+    trainer = Trainer(cfg, model, data)
+    with run_folder.claim(out, identity, resume, overwrite):
+        if resume and (finished := _finished_model(out, result)):
+            log.info("%s is already finished.", out)
+            return finished
+        _describe(trainer, dataset, len(data.tiles), result)
+        write_text(out / run_folder.CONFIG, cfg.dump())
+        if cfg.MODEL.ROI_HEADS.NOVEL_CLASSES:
+            save_shots(dataset, out / run_folder.SHOTS)
+        return _train_and_save(trainer, result, out)
+
+
+def _set_classes(cfg: CfgNode, dataset: Dataset, start: ModelFile | None) -> None:
+    counts = class_counts(dataset)
+    if start is None or not start.classes:
+        # Without a predictor to inherit, only what base training left out is novel.
+        later = {class_key(name) for name in start.held_out} if start else set()
+        set_classes(cfg, counts, tuple(name for name in counts if class_key(name) in later))
+        return
+    # Base classes keep their counts through fine-tuning, and so stay head or tail.
+    by_key = {class_key(name): count for name, count in counts.items()}
+    merged = {name: count or by_key.get(class_key(name), 0) for name, count in start.counts.items()}
+    set_classes(cfg, merged, start.novel)
+
+
+def _deciding_options(cfg: CfgNode) -> CfgNode:
+    """`cfg` without what only says where and how fast the same run goes."""
+    cfg = cfg.clone()
+    del cfg["OUTPUT_DIR"], cfg["CACHE"], cfg["DATASETS"], cfg.DATALOADER["NUM_WORKERS"]
+    del cfg.MODEL["WEIGHTS"], cfg.MODEL["DEVICE"]
+    del cfg.SOLVER["CHECKPOINT_PERIOD"], cfg.SOLVER["CHECKPOINT_SECONDS"]
+    return cfg
+
+
+def _finished_model(out: Path, expected: ModelFile) -> ModelFile | None:
+    if not (out / run_folder.MODEL).is_file() or (out / run_folder.CHECKPOINT).is_file():
+        return None
+    model = ModelFile.load(out / run_folder.MODEL)
+    return model if model.history[-1:] == expected.history[-1:] else None
+
+
+def _describe(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFile) -> None:
+    model, solver = trainer.model, trainer.solver
+    counts = ", ".join(f"{name} {count:,}" for name, count in class_counts(dataset).items())
+    log.info(
+        "Data: %s: %d images in %d tiles; %s", dataset.source, len(dataset.records), tiles, counts
+    )
+    for problem in dataset.problems[:_MAX_PROBLEMS_SHOWN]:
+        log.warning("%s: %s.", problem.file, problem.message)
+    if len(dataset.problems) > _MAX_PROBLEMS_SHOWN:
+        log.warning("`fsdet inspect` lists all %d problems.", len(dataset.problems))
+    log.info(
+        "Model: %.2fM parameters, %s boxes, from %s; %s in %s",
+        model.parameter_count / 1e6,
+        result.config.MODEL.BOXES,
+        result.history[0] if len(result.history) == 2 else result.config.MODEL.WEIGHTS,
+        model.device,
+        "mixed precision" if trainer.mixed_precision else "fp32",
+    )
+    gates = model.attention.parameters() if model.attention else ()
+    if "backbone" in model.frozen and any(not kernel.any() for kernel in gates):
+        log.warning("RGAM is untrained and frozen with the backbone, so it does nothing.")
+    log.info(
+        "Schedule: %d steps of %d images at rate %g; drops at %s",
+        solver.MAX_ITER,
+        solver.IMS_PER_BATCH,
+        solver.BASE_LR,
+        ", ".join(map(str, solver.STEPS)) or "none",
+    )
+
+
+def _train_and_save(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
+    model, solver, heads = trainer.model, trainer.solver, result.config.MODEL.ROI_HEADS
+    checkpoint, metrics = out / run_folder.CHECKPOINT, hooks.Metrics(out / run_folder.METRICS)
+    done = 0
+    if checkpoint.is_file():
+        saved = read_tensor_file(checkpoint)
+        load_weights(model, ModelFile.from_content(saved, checkpoint).weights, str(checkpoint))
+        trainer.optimizer.load_state_dict(saved["optimizer"])
+        done, metrics.rows = saved["step"], saved["metrics"]
+        log.info("Resuming after step %d.", done)
+
+    def snapshot(step: int) -> ModelFile:
+        weights = model.state_dict()
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise trainer.divergence(step - 1, "the weights are not finite")
+        return replace(result, weights=weights)
+
+    def save_checkpoint(step: int) -> None:
+        state = {"step": step, "optimizer": trainer.optimizer.state_dict(), "metrics": metrics.rows}
+        snapshot(step).save(checkpoint, **state)
+
+    trainer.register_hooks(
+        [
+            hooks.Progress(),
+            hooks.ClassWeights(heads.CLASS_NAMES),
+            metrics,
+            hooks.Checkpoints(save_checkpoint, solver.CHECKPOINT_PERIOD, solver.CHECKPOINT_SECONDS),
+        ]
+    )
+    trainer.train(done, solver.MAX_ITER)
+    if result.config.MODEL.LADCW.ENABLED:
+        plot_class_weights(metrics.rows, heads.NOVEL_CLASSES, out / run_folder.CLASS_WEIGHTS)
+    trained = snapshot(solver.MAX_ITER)
+    trained.save(out / run_folder.MODEL)
+    checkpoint.unlink(missing_ok=True)
+    log.info("Wrote %s", trained.name)
+    return trained
