@@ -44,7 +44,7 @@ def test_the_papers_schedules_are_never_scaled(benchmark, size, stage, schedule)
     [
         ("small", "", 480, 15e6, (1440, 0.0003, (960, 1280), 120)),
         ("medium", "", 10**6, 60e6, (36000, 0.01, (24000, 32000), 3000)),
-        ("small hald", "", 30, 15e6, (800, 0.005, (320, 640), 0)),
+        ("small hald", "", 30, 15e6, (800, 0.0125, (320, 640), 0)),
         ("small hald", "", 250, 60e6, (4000, 0.0025, (1600, 3200), 0)),
         (
             "small hald",
@@ -57,7 +57,7 @@ def test_the_papers_schedules_are_never_scaled(benchmark, size, stage, schedule)
         ("fgo2d", "SOLVER.EPOCHS 6", 1600, 41e6, (600, 0.001, (300, 500), 150)),
         ("fgo2d", "SOLVER.STEPS (3,)", 16000, 41e6, (12000, 0.001, (3000,), 500)),
         ("fgo2d", "SOLVER.MAX_ITER 12", 16000, 41e6, (12, 0.001, (6, 10), 3)),
-        ("fgo2d hald", "", 30, 15e6, (800, 0.005, (320, 640), 0)),
+        ("fgo2d hald", "", 30, 15e6, (800, 0.0125, (320, 640), 0)),
         ("medium", "SOLVER.EPOCHS 3", 480, 15e6, (360, 0.01, (240, 320), 30)),
         ("nwpu/base", "SOLVER.MAX_ITER 360", 480, 60e6, (360, 0.01, (240, 320), 10)),
     ],

@@ -34,4 +34,4 @@ SOLVER:
   SCALE:
     PASSES: 64.0
     MIN_ITER: 800
-    MAX_LR: 0.005
+    MAX_LR: 0.0125

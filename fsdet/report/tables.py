@@ -58,6 +58,8 @@ def _groups_to_show(runs: Sequence[Scores]) -> list[str]:
     groups = dict.fromkeys(group for run in runs for group in run.groups if group != "all")
     if not any(run.groups["novel"] for run in runs):
         del groups["base"], groups["novel"]  # "base" would only repeat "all"
+    if "tail" in groups and not any(run.groups.get("tail") for run in runs):
+        del groups["head"], groups["tail"]
     return [*groups, "all"]
 
 
