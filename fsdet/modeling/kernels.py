@@ -1,4 +1,4 @@
-"""Convolutions and matrix products by their fastest route, with unchanged results.
+"""Convolutions and matrix products by their fastest route, equal to within rounding.
 
 On a CPU that route is oneDNN, through the operators that `torch.compile` emits: they apply the
 bias, shortcut and ReLU while the output is in cache, and use AVX-512 on AMD, where MKL does not.
@@ -9,6 +9,18 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from fsdet.modeling import winograd
+
+_optimiser_steps = 0
+
+
+@register_optimizer_step_post_hook
+def _count_step(*_: object) -> None:
+    """Fused optimisers change weights without raising their version, so count the steps too."""
+    global _optimiser_steps
+    _optimiser_steps += 1
 
 
 def _uses_onednn(x: Tensor) -> bool:
@@ -19,28 +31,30 @@ class FusedConv(nn.Module):
     """relu(norm(conv(x)) + shortcut) as one convolution, for a frozen batch norm or none.
 
     It borrows `conv` and `norm`, so gradients reach the convolution's own weights.
+    With `spends_shortcut`, nothing else reads the shortcut, so the result may overwrite it.
     """
 
-    def __init__(self, conv: nn.Conv2d, norm: Any = None, relu: bool = False) -> None:
+    def __init__(
+        self, conv: nn.Conv2d, norm: Any = None, relu: bool = False, spends_shortcut: bool = False
+    ) -> None:
         super().__init__()
-        self.conv, self.norm, self.relu = conv, norm, relu
-        self._constants: tuple[Any, Tensor, Tensor | None] | None = None
+        self.conv, self.norm, self.relu, self.spends_shortcut = conv, norm, relu, spends_shortcut
+        self._sources: object = None  # what `_kept` was made from
+        self._kept: dict[str, tuple[Tensor, Tensor | None]] = {}
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         conv, device = self.conv, x.device.type
         if torch.is_autocast_enabled(device):
             x = x.to(torch.get_autocast_dtype(device))
         flowing = (x, conv.weight, shortcut)
-        recorded = torch.is_grad_enabled() and any(
-            t is not None and t.requires_grad for t in flowing
-        )
-        if recorded or (conv.training and conv.weight.requires_grad):
-            self._constants = None  # fused optimisers change weights without counting a version
+        if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in flowing):
             weight, bias = self._fold(x.dtype)
+        elif not _uses_onednn(x):
+            weight, bias = self._constants(x, "plain")
+        elif shortcut is None and winograd.pays(conv, x):
+            return winograd.convolve(x, *self._constants(x, "winograd"), self.relu)
         else:
-            weight, bias = self._constant_weights(x)
-        if not recorded and _uses_onednn(x):
-            return self._onednn(x, weight, bias, shortcut)
+            return self._onednn(x, *self._constants(x, "onednn"), shortcut)
         y = F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
         if shortcut is not None:
             y = y.add_(shortcut)
@@ -55,20 +69,25 @@ class FusedConv(nn.Module):
             weight, bias = weight * scale.view(-1, 1, 1, 1), norm.bias - mean * scale
         return weight.to(dtype), None if bias is None else bias.to(dtype)
 
-    def _constant_weights(self, x: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The folded weights in the kernel's own layout, remade when their sources change."""
+    @torch.no_grad()
+    def _constants(self, x: Tensor, layout: str) -> tuple[Tensor, Tensor | None]:
+        """The folded weights in a kernel's own layout, remade when their sources change."""
         conv = self.conv
-        sources = [conv.weight, conv.bias, *(self.norm._buffers.values() if self.norm else ())]
-        state = x.dtype, [(t.data_ptr(), t._version) for t in sources if t is not None]
-        if self._constants is not None and self._constants[0] == state:
-            return self._constants[1:]
-        weight, bias = self._fold(x.dtype)
-        if _uses_onednn(x):
-            weight = torch.ops.mkldnn._reorder_convolution_weight(
-                weight.detach(), conv.padding, conv.stride, conv.dilation, conv.groups, x.shape
-            )
-        self._constants = (state, weight, bias)
-        return weight, bias
+        tensors = [conv.weight, conv.bias, *(self.norm._buffers.values() if self.norm else ())]
+        versions = [(t.data_ptr(), t._version) for t in tensors if t is not None]
+        sources = x.dtype, versions, conv.weight.requires_grad and _optimiser_steps
+        if sources != self._sources:
+            self._sources, self._kept = sources, {}
+        if layout not in self._kept:
+            weight, bias = self._fold(x.dtype)
+            if layout == "winograd":
+                weight = winograd.transform_kernel(weight)
+            elif layout == "onednn":
+                weight = torch.ops.mkldnn._reorder_convolution_weight(
+                    weight.detach(), conv.padding, conv.stride, conv.dilation, conv.groups, x.shape
+                )
+            self._kept[layout] = weight, bias
+        return self._kept[layout]
 
     def _onednn(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, shortcut: Tensor | None
@@ -79,7 +98,10 @@ class FusedConv(nn.Module):
         if shortcut is None:
             return convolve.default(x, *layer, "relu" if self.relu else "none", [], "")
         activation = "relu" if self.relu else None
-        return convolve.binary(x, shortcut.to(x.dtype), *layer, "add", None, activation, [], None)
+        shortcut, ending = shortcut.to(x.dtype), ("add", None, activation, (), None)
+        if self.spends_shortcut:
+            return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, x, *layer, *ending)
+        return convolve.binary(x, shortcut, *layer, *ending)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

@@ -90,10 +90,12 @@ def test_losses_gradients_and_steps_equal_stock(monkeypatch, files, options):
         torch.testing.assert_close(weights[name], tensor, atol=1e-6, rtol=1e-4)
 
 
-@pytest.mark.parametrize("files", ["r50", "small", "r50 tfa_cos"])
-def test_detections_equal_stock(files):
-    _, ours, stock = twins(files, "TEST.DETECTIONS_PER_IMAGE 50")
-    inputs = made_up_input(0, size=(100, 150)) | {"height": 200, "width": 300}
+@pytest.mark.parametrize(
+    ("files", "width"), [("r50", 16), ("small", 16), ("r50 tfa_cos", 16), ("small", 128)]
+)
+def test_detections_equal_stock(files, width):
+    _, ours, stock = twins(files, f"TEST.DETECTIONS_PER_IMAGE 50 MODEL.FPN.OUT_CHANNELS {width}")
+    inputs = made_up_input(0, size=(150, 190)) | {"height": 200, "width": 300}
     with torch.no_grad():
         found, expected = (model.eval()([inputs])[0]["instances"] for model in (ours, stock))
     assert len(expected) > 10

@@ -58,7 +58,12 @@ def oriented_det() -> Iterator[Row]:
     if importlib.util.find_spec("oriented_det") is None:
         logging.getLogger("fsdet").warning("oriented-det is not installed, so it is left out.")
         return
-    with workload("oriented_rcnn", _SIZE) as work:
+    # Random weights leave it fewer than 2,000 proposals, so both sides keep 1,000.
+    with workload(
+        "oriented_rcnn",
+        _SIZE,
+        "MODEL.RPN.POST_NMS_TOPK_TRAIN 1000 MODEL.RPN.POST_NMS_TOPK_TEST 1000",
+    ) as work:
         train, predict = _oriented_det_jobs(work)
         theirs, ours = race(train, work.stepper(), rounds=2)
         yield Row("Oriented training step, `oriented_rcnn`", "oriented-det", theirs, ours, 2)

@@ -6,6 +6,8 @@ import operator
 import torch
 import torch.nn.functional as F
 from detectron2 import layers
+from detectron2.modeling.backbone.resnet import BottleneckBlock
+from timm.models import resnet
 from torch import fx, nn
 from torchvision import ops
 
@@ -14,10 +16,15 @@ from fsdet.modeling.kernels import FusedConv
 # Exact types: a subclass may pad differently, standardise its weights or add an activation.
 _CONVS = (nn.Conv2d, layers.Conv2d)
 _FROZEN_NORMS = (ops.FrozenBatchNorm2d, layers.FrozenBatchNorm2d)
+# In a ResNet, no one reads a shortcut after its block. Other nets may keep it for later.
+_RESNET_BLOCKS = (BottleneckBlock, resnet.Bottleneck, resnet.BasicBlock)
 
 
 def fold_frozen_norms(trunk: nn.Module) -> None:
     """Give each block a fused `forward`. Its modules, and so its state dict, stay as they are."""
+    for conv in getattr(trunk, "output_convs", ()):  # an FPN's, which have no norm to fold
+        if _is_plain_conv(conv) and conv.norm is None:
+            conv.forward = FusedConv(conv).forward
     for block in trunk.modules():
         if not _has_foldable_children(block):
             continue
@@ -28,7 +35,7 @@ def fold_frozen_norms(trunk: nn.Module) -> None:
         fused = fx.GraphModule(block, graph)
         for node in list(graph.nodes):
             if _is_plain_conv(_module_of(node, fused)):
-                _fuse_chain(node, fused)
+                _fuse_chain(node, fused, spends_shortcut=type(block) in _RESNET_BLOCKS)
         fused.recompile()
         block.forward = fused.forward
 
@@ -64,7 +71,7 @@ def _module_of(node: fx.Node | None, block: nn.Module) -> nn.Module | None:
     return block.get_submodule(str(node.target)) if node and called else None
 
 
-def _fuse_chain(conv_node: fx.Node, block: fx.GraphModule) -> None:
+def _fuse_chain(conv_node: fx.Node, block: fx.GraphModule, spends_shortcut: bool) -> None:
     """Replace `conv_node`, and whatever follows it that can be fused, with one `FusedConv`."""
     chain = [conv_node]
 
@@ -94,7 +101,7 @@ def _fuse_chain(conv_node: fx.Node, block: fx.GraphModule) -> None:
         chain += [node] * relu
 
     name = f"fused_{conv_node.name}"
-    block.add_submodule(name, FusedConv(conv, norm, relu))
+    block.add_submodule(name, FusedConv(conv, norm, relu, spends_shortcut))
     with block.graph.inserting_after(chain[-1]):
         chain[-1].replace_all_uses_with(block.graph.call_module(name, (*conv_node.args, *shortcut)))
     for node in reversed(chain):

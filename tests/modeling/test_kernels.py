@@ -1,0 +1,33 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from fsdet.modeling import winograd
+from fsdet.modeling.kernels import FusedConv
+
+pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+
+
+@pytest.mark.parametrize("shape", [(1, 40, 40), (2, 41, 58), (1, 3, 1300), (1, 103, 70)])
+@pytest.mark.parametrize(("bias", "relu"), [(True, True), (False, False)])
+def test_winograd_equals_the_direct_sum_in_float64(shape, bias, relu):
+    torch.manual_seed(0)
+    conv = torch.nn.Conv2d(128, 136, 3, padding=1, bias=bias).requires_grad_(False)
+    x = torch.randn(shape[0], 128, *shape[1:])
+    assert winograd.pays(conv, x)
+    expected = F.conv2d(
+        x.double(), conv.weight.double(), conv.bias.double() if bias else None, padding=1
+    )
+    expected = expected.relu() if relu else expected
+    found = FusedConv(conv, relu=relu)(x)
+    assert (found - expected).abs().max() < 3e-5 * expected.abs().max()
+
+
+def test_kept_weights_follow_a_fused_optimiser():
+    conv, x = torch.nn.Conv2d(4, 4, 3), torch.randn(1, 4, 8, 8)
+    fused, optimizer = FusedConv(conv), torch.optim.SGD(conv.parameters(), lr=1, fused=True)
+    conv(x).sum().backward()
+    with torch.no_grad():
+        fused(x)
+        optimizer.step()
+        torch.testing.assert_close(fused(x), conv(x), atol=1e-3, rtol=1e-4)
