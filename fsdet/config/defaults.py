@@ -85,7 +85,7 @@ def _add_fgo2d(model: CfgNode) -> None:
     model.ECL.FORM = "enhanced"  # Eq. 11; or its rival, plain (Eq. 10)
     model.ECL.WEIGHT = 0.25  # lambda in Eq. 13
     model.ECL.TEMPERATURE = 0.1
-    model.ECL.PULL = "head"  # classes pulled hardest: head (Eq. 12 as printed) or tail (1 - v)
+    model.ECL.PULL = "tail"  # classes pulled hardest: tail (1 - v), or head (Eq. 12 as printed)
     model.ECL.PUSH = "other_classes"  # or all other RoIs, as Eq. 11 prints
 
 

@@ -12,12 +12,13 @@ from fsdet.data.loading import load_dataset
 from fsdet.data.shots import draw_shots
 from tools.accuracy.cells import scores_of, table
 
-ROWS = {
+TABLE_5 = {
     "tfa_cos": ("tfa_cos", ""),
     "half": ("hald", "MODEL.AMECC.ENABLED False MODEL.LADCW.ENABLED False"),
     "half_amecc": ("hald", "MODEL.LADCW.ENABLED False"),
     "hald": ("hald", ""),
 }
+ROWS = TABLE_5 | {"hald_flips": ("hald", "INPUT.RANDOM_FLIP horizontal")}
 
 
 def run(args: argparse.Namespace) -> None:
@@ -43,7 +44,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", type=Path, required=True, help="the base model")
     parser.add_argument("--data", required=True)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(ROWS))
+    parser.add_argument("--rows", nargs="+", choices=list(ROWS), default=list(TABLE_5))
     parser.add_argument("--shots", nargs="+", type=int, default=[10])
     parser.add_argument("--seeds", type=int, default=3)
     sys.exit(console.run(lambda: run(parser.parse_args()), "few_shot"))

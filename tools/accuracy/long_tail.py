@@ -20,7 +20,6 @@ ROWS = TABLE_3 | {
     "inverse_frequency": "MODEL.INVERSE_FREQUENCY.ENABLED True",
     "plain_contrast": f"{ECL} MODEL.ECL.FORM plain",
     "ecl_pull_head": f"{ECL} MODEL.ECL.PULL head",
-    "ecl_pull_tail": f"{ECL} MODEL.ECL.PULL tail",
     "ecl_push_all": f"{ECL} MODEL.ECL.PUSH all",
     "cbc_shift_only": f"{CBC} MODEL.CBC.WEIGHT 0",
     "cbc_weight_10": f"{CBC} MODEL.CBC.WEIGHT 10",
