@@ -6,7 +6,7 @@ from fsdet.files import atomic_write
 
 
 def plot_class_weights(rows: list[dict[str, float]], novel: list[str], path: Path) -> None:
-    """LADCW's weights over the rows of `metrics.json`, with the novel classes drawn heavier."""
+    """LADCW's weights over the rows of `metrics.json`, with the novel classes drawn thicker."""
     from matplotlib import colormaps
     from matplotlib.figure import Figure
 
@@ -21,7 +21,7 @@ def plot_class_weights(rows: list[dict[str, float]], novel: list[str], path: Pat
         )[0]
         for name in names
     ]
-    axes.set(xlabel="Step", ylabel="Class weight", title="LADCW (novel classes are heavier)")
+    axes.set(xlabel="Step", ylabel="Class weight", title="LADCW; thick lines are novel classes")
     legend = figure.legend(
         lines, names, loc="outside right upper", ncols=1 + len(names) // 18, fontsize=8
     )
