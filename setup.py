@@ -14,7 +14,6 @@ setup(
     include_package_data=False,
     # Detectron2 is needed too, but its makers do not publish it on PyPI. See docs/install.md.
     install_requires=[
-        "filelock",
         "fvcore",
         "lxml",
         "matplotlib",
@@ -27,7 +26,7 @@ setup(
         "shapely>=2",
         "tabulate",
         "timm>=1",
-        "torch>=2.4",
+        "torch>=2.5",
         "torchvision",
         "tqdm",
     ],

@@ -116,6 +116,7 @@ def test_a_config_as_people_save_and_type_it(tmp_path):
         ("MODEL:\n  PROPOSAL_GENERATOR:\n    NAME: RRPN", "NAME is 'RRPN'"),
         ("MODEL:\n  RPN:\n    IOU_THRESHOLDS: 0.5", "must be two numbers"),
         ("MODEL:\n  ANCHOR_GENERATOR:\n    SIZES: [[8, 16], [32]]", "as many on every level"),
+        ("SOLVER: {EPOCHS: 3, MAX_ITER: 9}", "both set the length"),
         ("_BASE_: mine.yaml", "include each other"),
         ("_BASE_: nowhere", "No config .*nowhere"),
         ("- a list", "is not a config"),

@@ -28,7 +28,7 @@ INPUT:
   TILE:
     SIZE: 1024
   RANDOM_FLIP: any
-# HALD-FSOD's base schedule, scaled to the data and the model.
+# HALD-FSOD's base steps and rate, scaled to the job, with a warm-up and clipping for short runs.
 SOLVER:
   IMS_PER_BATCH: 4
   BASE_LR: 0.01

@@ -121,5 +121,5 @@ def _add_solver(solver: CfgNode) -> None:
     solver.SCALE.MAX_LR = 0.01
     # Filled in as the config is read.
     solver.SCALE.KEEP = []  # solver keys that the user set, which are final
-    solver.SCALE.FULL_ITER = 0  # the shipped recipe's MAX_ITER, to which its STEPS refer
+    solver.SCALE.FULL_ITER = 0  # the recipe's MAX_ITER, to which its STEPS refer
     solver.SCALE.FULL_EPOCHS = 0.0  # or its EPOCHS

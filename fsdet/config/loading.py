@@ -57,7 +57,7 @@ def read_layers(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]
 def merge_file(cfg: CfgNode, name: str | Path) -> None:
     for path, settings in read_layers(find_config(name)):
         merge(cfg, settings, str(path))
-        _note_solver_keys(cfg, settings, is_users=not path.resolve().is_relative_to(SHIPPED))
+        _note_solver_keys(cfg, settings, "PASSES" in settings.get("SOLVER", {}).get("SCALE", ()))
 
 
 def merge_options(cfg: CfgNode, options: Sequence[str]) -> None:
@@ -69,17 +69,19 @@ def merge_options(cfg: CfgNode, options: Sequence[str]) -> None:
         for part in reversed(key.split(".")):
             settings = {part: settings}
         merge(cfg, settings, "The command line")
-        _note_solver_keys(cfg, settings, is_users=True)
+        _note_solver_keys(cfg, settings, is_recipe=False)
 
 
-def _note_solver_keys(cfg: CfgNode, settings: Mapping[str, Any], is_users: bool) -> None:
-    """Tell `fit_schedule` which values are the user's own, and how long the shipped recipe is."""
+def _note_solver_keys(cfg: CfgNode, settings: Mapping[str, Any], is_recipe: bool) -> None:
+    """Tell `fit_schedule` what it may scale: only the values of a file that sets `PASSES`."""
     solver, keys = cfg.SOLVER, set(settings.get("SOLVER", ()))
     kept = set(solver.SCALE.KEEP)
-    solver.SCALE.KEEP = sorted(kept | keys if is_users else kept - keys)
-    if not is_users and keys & {"MAX_ITER", "EPOCHS"}:
+    solver.SCALE.KEEP = sorted(kept - keys if is_recipe else kept | keys)
+    if is_recipe and "STEPS" in keys:
         solver.EPOCHS = solver.EPOCHS if "EPOCHS" in keys else 0.0
         solver.SCALE.FULL_ITER, solver.SCALE.FULL_EPOCHS = solver.MAX_ITER, solver.EPOCHS
+    if solver.EPOCHS and {"EPOCHS", "MAX_ITER"} <= set(solver.SCALE.KEEP):
+        raise UserError("SOLVER.EPOCHS and SOLVER.MAX_ITER both set the length. Give one of them.")
 
 
 def merge(

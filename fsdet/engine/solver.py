@@ -23,7 +23,7 @@ def fit_schedule(cfg: CfgNode, images: int, parameters: int) -> None:
     """
     solver, scale = cfg.SOLVER, cfg.SOLVER.SCALE
     steps, steps_a_pass = solver.MAX_ITER, images / solver.IMS_PER_BATCH
-    if solver.EPOCHS and ("EPOCHS" in scale.KEEP or "MAX_ITER" not in scale.KEEP):
+    if solver.EPOCHS and "MAX_ITER" not in scale.KEEP:
         steps = math.ceil(solver.EPOCHS * steps_a_pass)
         if "STEPS" in scale.KEEP:
             solver.STEPS = tuple(round(drop * steps_a_pass) for drop in solver.STEPS)
