@@ -107,8 +107,11 @@ def test_predict_writes_pictures_and_replaces_nothing_unasked(scenes, base_model
         assert message in capsys.readouterr().err
 
 
-def test_the_demo_leaves_models_scores_and_pictures(scenes, tmp_path, capsys):
-    command = f"demo --data {scenes} --out {tmp_path} --shots 2 {TINY} SOLVER.MAX_ITER 3"
+@pytest.mark.parametrize("boxes", ["upright", "oriented"])
+def test_the_demo_leaves_models_scores_and_pictures(scenes, tmp_path, capsys, boxes):
+    command = (
+        f"demo --data {scenes} --boxes {boxes} --out {tmp_path} --shots 2 {TINY} SOLVER.MAX_ITER 3"
+    )
     assert fsdet(command) == 2
     assert fsdet(f"{command} --novel airplane") == 0
     assert re.search(r"before +after", capsys.readouterr().out)
