@@ -6,7 +6,6 @@ channels:
 dependencies:
   - python=3.12
   - detectron2=0.6
-  - filelock
   - lxml
   - matplotlib-base
   - pillow
