@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fsdet.data.polygons import box_corners
 from fsdet.errors import UserError
 from fsdet.evaluation.confusion import confusion_table
-from fsdet.evaluation.detections import box_corners
 from fsdet.evaluation.scoring import score
 from fsdet.report.pictures import class_colour, draw, save_picture, side_by_side
 from fsdet.report.tables import comparison_table, confusion_text, scores_table

@@ -8,7 +8,7 @@ import pytest
 import torch
 from detectron2.structures import Instances
 
-from fsdet.evaluation.detections import box_corners
+from fsdet.data.polygons import box_corners
 from fsdet.geometry.kinds import BOX_KINDS
 from fsdet.inference.predictor import Predictor
 from tests.tiny import tiny_config

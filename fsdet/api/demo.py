@@ -13,11 +13,11 @@ from fsdet.data import scenes
 from fsdet.data.imagery import check_images, read_image
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import resolve_names
+from fsdet.data.polygons import object_polygons
 from fsdet.data.records import Dataset, Record
 from fsdet.data.selection import without_unlabelled
 from fsdet.data.shots import draw_shots
 from fsdet.errors import UserError
-from fsdet.evaluation.detections import box_corners
 from fsdet.evaluation.scoring import Scores, score
 from fsdet.files import refuse_existing, write_json
 from fsdet.report.pictures import draw, save_picture, side_by_side
@@ -82,9 +82,9 @@ def _showcase(test: Dataset, novel: Sequence[str]) -> list[Record]:
 
 def _compare(record: Record, detectors: dict[str, Detector], novel: Sequence[str]) -> np.ndarray:
     pixels, objects = read_image(Path(record["file_name"])), record["annotations"]
-    corners = [item.get("polygon") or box_corners(item["bbox"]).ravel() for item in objects]
+    polygons = object_polygons(objects, detectors["after"].boxes)
     names = [item["name"] for item in objects]
-    panels = {"Labels": draw(pixels, np.array(corners).reshape(-1, 4, 2), names, highlight=novel)}
+    panels = {"Labels": draw(pixels, polygons, names, highlight=novel)}
     for when, detector in detectors.items():
         found = detector.predict(pixels)
         panels[when.title()] = draw(

@@ -86,10 +86,8 @@ class Detector:
         overwrite: bool = False,
     ) -> Self:
         """A new detector that also knows `data`'s classes, as `fsdet adapt` makes it in `out`."""
-        cfg, dataset = (
-            fine_tuning_config(self.file, config_file, options),
-            self._read(data, "train"),
-        )
+        cfg = fine_tuning_config(self.file, config_file, options)
+        dataset = self._read(data, "train")
         if shots is not None:
             dataset = draw_shots(without_unlabelled(dataset), shots, seed)
         adapted = adapt(cfg, self.file, dataset, Path(out), resume=resume, overwrite=overwrite)

@@ -11,6 +11,7 @@ from detectron2.structures import Instances
 
 from fsdet.data.imagery import read_window
 from fsdet.data.names import class_key, index_by_key
+from fsdet.data.polygons import object_polygons
 from fsdet.data.records import Dataset, Record
 from fsdet.data.selection import is_degenerate
 from fsdet.data.tiling import Tile, cut_tiles, share_out
@@ -93,11 +94,7 @@ def _shuffle(seed: int, epoch: int, tiles: int) -> np.ndarray:
 
 def _labelled_tiles(record: Record, index: dict[str, int], cfg: CfgNode) -> list[LabelledTile]:
     objects = [item for item in record["annotations"] if not is_degenerate(item)]
-    if cfg.MODEL.BOXES == "oriented":
-        polygons = np.array([item["polygon"] for item in objects], float).reshape(-1, 4, 2)
-    else:
-        boxes = torch.tensor([item["bbox"] for item in objects], dtype=torch.float64)
-        polygons = UPRIGHT.to_polygons(boxes.view(-1, 4)).numpy()
+    polygons = object_polygons(objects, cfg.MODEL.BOXES)
     labels = [
         _IGNORED if item.get("ignore") else index[class_key(item["name"])] for item in objects
     ]

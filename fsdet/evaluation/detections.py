@@ -62,11 +62,6 @@ class Detections:
         )
 
 
-def box_corners(boxes: ArrayLike) -> np.ndarray:
-    """Upright boxes (N, 4), as x1, y1, x2, y2, to polygons (N, 4, 2), clockwise on screen."""
-    return np.asarray(boxes, dtype=float).reshape(-1, 4)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
-
-
 def hulls(polygons: np.ndarray) -> np.ndarray:
     """The upright boxes (N, 4) around polygons (N, 4, 2)."""
     return np.concatenate([polygons.min(axis=1), polygons.max(axis=1)], axis=1)

@@ -8,8 +8,9 @@ from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import Instances, RotatedBoxes
 from detectron2.utils import comm
 
+from fsdet.data.polygons import box_corners
 from fsdet.data.records import Dataset
-from fsdet.evaluation.detections import Detections, box_corners
+from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
 from fsdet.evaluation.scoring import Scores, score
 from fsdet.geometry.oriented import to_polygons

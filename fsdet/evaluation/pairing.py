@@ -9,9 +9,10 @@ import numpy as np
 
 from fsdet.data.image_files import image_stem, stem_key
 from fsdet.data.names import class_key, index_by_key
-from fsdet.data.records import Dataset, Record
+from fsdet.data.polygons import object_polygons
+from fsdet.data.records import BoxKindName, Dataset, Record
 from fsdet.errors import UserError
-from fsdet.evaluation.detections import Detections, box_corners
+from fsdet.evaluation.detections import Detections
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def line_up(
     classes = np.array([index[class_key(name)] for name in class_names], dtype=int)[class_rows]
     ranking = Ranking(images, classes, detections.polygons)
     order = np.lexsort((images, -detections.scores))
-    return names, ranking[order], _truth(records, index, dataset.boxes == "oriented")
+    return names, ranking[order], _truth(records, index, dataset.boxes)
 
 
 def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
@@ -145,16 +146,12 @@ def _all_classes(
     return (*dataset.classes, *extra)
 
 
-def _truth(records: Sequence[Record], index: dict[str, int], oriented: bool) -> Truth:
+def _truth(records: Sequence[Record], index: dict[str, int], boxes: BoxKindName) -> Truth:
     objects = [item for record in records for item in record["annotations"]]
-    if oriented:
-        polygons = np.array([item["polygon"] for item in objects], dtype=float).reshape(-1, 4, 2)
-    else:
-        polygons = box_corners([item["bbox"] for item in objects])
     return Truth(
         images=np.repeat(np.arange(len(records)), [len(r["annotations"]) for r in records]),
         classes=np.array([index[class_key(item["name"])] for item in objects], dtype=int),
-        polygons=polygons,
+        polygons=object_polygons(objects, boxes),
         difficult=np.array([item["difficult"] for item in objects], dtype=bool),
         crowd=np.array([item.get("ignore", False) for item in objects], dtype=bool),
     )

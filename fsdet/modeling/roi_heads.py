@@ -96,11 +96,13 @@ class FewShotROIHeads(nn.Module):
 
     def losses(self, examples: list[Example]) -> dict[str, Tensor]:
         indices, boxes, labels, targets = zip(*map(self._sample, examples), strict=True)
-        kept = [example.candidate_features for example in examples]
-        if all(table is not None for table in kept):
-            features = torch.cat(
-                [t[rows] for t, rows in zip(kept, indices, strict=True) if t is not None]
-            )
+        kept = [
+            example.candidate_features[rows]
+            for example, rows in zip(examples, indices, strict=True)
+            if example.candidate_features is not None
+        ]
+        if len(kept) == len(examples):
+            features = torch.cat(kept)
         else:
             features = self.describe(examples, list(boxes))
         with torch.autocast(features.device.type, enabled=False):

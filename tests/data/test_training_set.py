@@ -8,12 +8,12 @@ import pytest
 from PIL import Image
 
 from fsdet.data.imagery import Window, check_images, read_image, read_window
+from fsdet.data.polygons import box_corners
 from fsdet.data.records import Dataset
 from fsdet.data.tiling import cut_tiles, share_out
 from fsdet.data.training_set import TrainingSet
 from fsdet.data.transforms import View, show
 from fsdet.errors import UserError
-from fsdet.evaluation.detections import box_corners
 from tests.tiny import tiny_config
 
 

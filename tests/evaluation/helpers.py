@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fsdet.data.polygons import box_corners
 from fsdet.data.records import Dataset
-from fsdet.evaluation.detections import Detections, box_corners, hulls
+from fsdet.evaluation.detections import Detections, hulls
 
 CLASSES = ("plane", "ship", "tank")
 BOX = [10, 10, 30, 30]
