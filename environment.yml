@@ -6,17 +6,25 @@ channels:
 dependencies:
   - python=3.12
   - detectron2=0.6
+  - jinja2
   - lxml
   - matplotlib-base
+  - onnx
+  - onnxruntime
   - pillow
   - py-opencv[build=headless*]
   - pycocotools
+  - pyogrio
+  - pyproj
   - pyyaml
   - rasterio
   - safetensors
+  - scipy
   - shapely>=2
   - sqlite>=3.40  # older ones overwrite the library of libsqlite, which breaks rasterio
+  - submitit
   - tabulate
+  - tensorboard
   - timm>=1
   - tqdm
   # Building and checking. The checkers are held back so that new rules cannot fail old code.

@@ -15,6 +15,7 @@ setup(
     # Detectron2 is needed too, but its makers do not publish it on PyPI. See docs/install.md.
     install_requires=[
         "fvcore",
+        "jinja2",
         "lxml",
         "matplotlib",
         "numpy",
@@ -23,13 +24,19 @@ setup(
         "pycocotools",
         "pyyaml",
         "safetensors",
+        "scipy",
         "shapely>=2",
         "tabulate",
+        "tensorboard",
         "timm>=1",
         "torch>=2.5",
         "torchvision",
         "tqdm",
     ],
-    extras_require={"maps": ["rasterio"]},
+    extras_require={
+        "maps": ["pyogrio", "pyproj", "rasterio"],
+        "export": ["onnx", "onnxruntime"],
+        "slurm": ["submitit"],
+    },
     entry_points={"console_scripts": ["fsdet = fsdet.cli.main:main"]},
 )

@@ -62,11 +62,6 @@ def prediction_config(model: ModelFile, options: Sequence[str] = ()) -> CfgNode:
     return cfg
 
 
-def check_boxes(model: ModelFile, boxes: str | None) -> None:
-    if boxes and boxes != model.config.MODEL.BOXES:
-        raise UserError(f"{model.name} finds {model.config.MODEL.BOXES} boxes, not {boxes} ones.")
-
-
 def _finish(cfg: CfgNode, options: Sequence[str]) -> CfgNode:
     merge_options(cfg, options)
     check_config(cfg)

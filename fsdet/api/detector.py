@@ -20,10 +20,10 @@ from fsdet.data.shots import draw_shots
 from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
-from fsdet.evaluation.evaluator import detections_from_instances
 from fsdet.evaluation.metrics import MetricName
 from fsdet.evaluation.scoring import Scores, score
 from fsdet.inference.predictor import Predictor
+from fsdet.inference.torch_network import TorchNetwork
 from fsdet.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,9 @@ class Detector:
     def __init__(self, file: ModelFile, options: Sequence[str] = ()) -> None:
         self.file = file
         cfg = prediction_config(file, options)
-        self._predictor = Predictor(restore_model(file, cfg), cfg)
-        self.scoring_floor: float = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST
+        self.card = file.card(cfg)
+        network = TorchNetwork(restore_model(file, cfg), cfg.INPUT.FORMAT)
+        self._predictor = Predictor(network, self.card)
 
     @classmethod
     def load(cls, path: str | Path, options: Sequence[str] = ()) -> Self:
@@ -106,7 +107,7 @@ class Detector:
             log.warning("The model trained on %d of these %d images.", seen, len(digests))
         records = progress_bar(dataset.records, desc="Detecting", unit="image")
         return Detections.concatenate(
-            self._detect(record["file_name"], record["image_id"], self.scoring_floor)
+            self._detect(record["file_name"], record["image_id"], self.card.scoring_floor)
             for record in records
         )
 
@@ -133,6 +134,6 @@ class Detector:
         return data if isinstance(data, Dataset) else load_dataset(data, purpose, boxes=self.boxes)
 
     def _detect(self, image: str | Path | np.ndarray, name: str, floor: float) -> Detections:
-        self._predictor.model.roi_heads.score_threshold = floor
-        instances = self._predictor(image if isinstance(image, np.ndarray) else Path(image))
-        return detections_from_instances(name, instances, self.classes)
+        found = self._predictor(image if isinstance(image, np.ndarray) else Path(image), floor)
+        names = np.array(self.classes)[found.classes]
+        return Detections.from_columns([name] * len(names), names, found.scores, found.polygons)

@@ -28,7 +28,7 @@ def predict_to(
     pictures = _picture_paths(images, out, folder_format)
     is_submission = folder_format in ("dota", "fair1m")
     if is_submission and min_score is None:
-        min_score = detector.scoring_floor  # a server computes AP, which needs the faint ones
+        min_score = detector.card.scoring_floor  # a server computes AP, which needs the faint ones
     parts = []
     for image in progress_bar(images, desc="Detecting", unit="image"):
         parts.append(found := detector.predict(image, min_score=min_score, classes=classes))

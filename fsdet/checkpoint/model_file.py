@@ -11,13 +11,15 @@ from detectron2.config import CfgNode
 from torch import Tensor
 
 from fsdet import __version__
+from fsdet.checkpoint.card import Imagery, ModelCard, Zoom
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.config import get_config
 from fsdet.config.loading import merge
 from fsdet.errors import UserError
 from fsdet.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_ADDED_IN_2 = {"zooms": {}, "licence": ""}
 _VERSION_KEY = "fsdet_format"
 
 
@@ -30,6 +32,8 @@ class ModelFile:
     history: tuple[str, ...] = ()  # where the weights came from, first step first
     trained_on: tuple[str, ...] = ()  # digests of the images
     name: str = "The model"  # for messages
+    zooms: dict[str, Zoom] = field(default_factory=dict)  # by class; the rest are not zoomed
+    licence: str = ""  # of the weights that it started from, where known
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -43,6 +47,34 @@ class ModelFile:
     def counts(self) -> dict[str, int]:
         """Training objects by class; 0 where that is not known."""
         return dict(zip(self.classes, self.config.MODEL.ROI_HEADS.CLASS_COUNTS, strict=True))
+
+    def card(self, cfg: CfgNode | None = None) -> ModelCard:
+        """The model's description, under its own config or one changed for prediction."""
+        cfg = cfg or self.config
+        images, heads = cfg.INPUT, cfg.MODEL.ROI_HEADS
+        return ModelCard(
+            name=self.name,
+            boxes=cfg.MODEL.BOXES,
+            counts=self.counts,
+            novel=self.novel,
+            held_out=self.held_out,
+            thresholds=self.thresholds,
+            zooms={name: self.zooms.get(name, Zoom()) for name in self.classes},
+            imagery=Imagery(
+                tile_size=images.TILE.SIZE,
+                tile_overlap=images.TILE.OVERLAP,
+                tile_scales=tuple(images.TILE.SCALES),
+                short_side=images.MIN_SIZE_TEST,
+                max_side=images.MAX_SIZE_TEST,
+                bands=tuple(images.BANDS),
+                stretch=tuple(images.STRETCH),
+            ),
+            scoring_floor=heads.SCORE_THRESH_TEST,
+            nms_threshold=heads.NMS_THRESH_TEST,
+            history=self.history,
+            licence=self.licence,
+            trained_on=self.trained_on,
+        )
 
     def save(self, path: Path, **extra: Any) -> None:
         """Write atomically. `extra` is for a checkpoint's solver state."""
@@ -58,6 +90,8 @@ class ModelFile:
             "held_out": list(self.held_out),
             "history": list(self.history),
             "trained_on": list(self.trained_on),
+            "zooms": {name: list(zoom) for name, zoom in self.zooms.items()},
+            "licence": self.licence,
         }
         with atomic_write(path) as stream:
             torch.save(content | extra, stream)
@@ -73,10 +107,12 @@ class ModelFile:
                 f"{path} is not an fsdet model. `fsdet import` converts a Detectron2 or FsDet "
                 "checkpoint, given its config and class names."
             )
-        if content[_VERSION_KEY] != FORMAT_VERSION:
+        if content[_VERSION_KEY] == 1:
+            content = _ADDED_IN_2 | content
+        elif content[_VERSION_KEY] != FORMAT_VERSION:
             raise UserError(
                 f"{path} has format {content[_VERSION_KEY]}, and this version of fsdet reads "
-                f"format {FORMAT_VERSION}. Upgrade fsdet."
+                f"formats up to {FORMAT_VERSION}. Upgrade fsdet."
             )
         config = get_config()
         try:
@@ -90,6 +126,8 @@ class ModelFile:
                 history=tuple(content["history"]),
                 trained_on=tuple(content["trained_on"]),
                 name=str(path),
+                zooms={name: Zoom(*zoom) for name, zoom in content["zooms"].items()},
+                licence=content["licence"],
             )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"{path} is damaged: parts of the model are missing.") from error

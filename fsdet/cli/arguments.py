@@ -3,20 +3,16 @@
 import argparse
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fsdet.api.detector import Detector
 
 _CONFIG_KEY = re.compile(r"[A-Z][A-Z0-9_]*(\.\w+)+|SEED|OUTPUT_DIR")
 
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def _renaming(text: str) -> tuple[str, str]:
-    old, _, new = (part.strip() for part in text.partition("="))
-    if not old or not new:
-        raise argparse.ArgumentTypeError(f"{text!r} is not OLD=NEW")
-    return old, new
 
 
 def split_options(words: list[str]) -> tuple[list[str], list[str]]:
@@ -33,25 +29,14 @@ def split_options(words: list[str]) -> tuple[list[str], list[str]]:
     return rest, options
 
 
-def add_data(parser: argparse.ArgumentParser, positional: bool = False) -> None:
-    about = "a folder or label file in any supported format, or a name such as dior_trainval_base1"
-    if positional:
-        parser.add_argument("data", metavar="DATA", help=about)
-    else:
-        parser.add_argument("--data", required=True, help=about)
-    parser.add_argument("--subset", help="a list or subfolder, such as val, or all")
-    parser.add_argument(
-        "--images", type=Path, help="where the images are, if apart from the labels"
-    )
-    add_boxes(parser)
-    parser.add_argument(
-        "--rename",
-        type=_renaming,
-        action="append",
-        default=[],
-        metavar="OLD=NEW",
-        help="rename one of the data's classes; may be repeated",
-    )
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Let the command take what `split_options` finds."""
+    parser.epilog = "KEY VALUE pairs set config keys, as in MODEL.DEVICE cpu."
+    parser.set_defaults(options=[])
+
+
+def add_novel(parser: argparse.ArgumentParser, about: str) -> None:
+    parser.add_argument("--novel", type=names, default=[], metavar="A,B", help=about)
 
 
 def add_boxes(parser: argparse.ArgumentParser) -> None:
@@ -73,3 +58,16 @@ def add_run(parser: argparse.ArgumentParser, configs: str) -> None:
     )
     parser.add_argument("--config-file", metavar="F", help=f"a path, or a shipped name: {configs}")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    add_options(parser)
+
+
+def rerun(args: argparse.Namespace) -> dict[str, bool]:
+    return {"resume": args.resume, "overwrite": args.overwrite}
+
+
+def load_detector(args: argparse.Namespace) -> "Detector":
+    from fsdet.api.detector import Detector
+
+    detector = Detector.load(args.model, args.options)
+    detector.card.check_boxes(args.boxes)
+    return detector

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from detectron2.config import CfgNode
 
-from fsdet.api.configuring import PREDICTION_KEYS, check_boxes, training_config
+from fsdet.api.configuring import PREDICTION_KEYS, training_config
 from fsdet.api.detector import Detector
 from fsdet.api.training import train
 from fsdet.cli import arguments, console
@@ -61,7 +61,7 @@ def _run(args: argparse.Namespace, options: list[str]) -> None:
 
     results = {}
     detector = Detector.load(model, _test_options(cfg))
-    check_boxes(detector.file, boxes)
+    detector.card.check_boxes(boxes)
     for name, dataset in tests.items():
         log.info("Scoring %s on %s", model, dataset.source)
         scores = detector.evaluate(dataset, cfg.TEST.METRIC)

@@ -94,6 +94,9 @@ def _add_input(images: CfgNode) -> None:
     images.RANDOM_FLIP = "none"  # horizontal, vertical, or any (either, both or neither)
     images.ROTATIONS = 1  # evenly spaced turns to draw from: 4 is the quarter turns
 
+    images.BANDS = ()  # of a raster, from 1, as red, green and blue; () follows its colour tags
+    images.STRETCH = (2.0, 98.0)  # the percentiles that become 0 and 255, in deeper imagery
+
     images.TILE = CfgNode()  # larger images are cut on the fly, and detections merged
     images.TILE.SIZE = 0  # pixels, after scaling; 0 takes every image whole
     images.TILE.OVERLAP = 200

@@ -9,6 +9,7 @@ from typing import Literal, NotRequired, TypedDict
 from fsdet.errors import UserError
 
 BoxKindName = Literal["upright", "oriented"]
+Coverage = Literal["complete", "partial"]
 
 
 class Annotation(TypedDict):
@@ -18,6 +19,7 @@ class Annotation(TypedDict):
     difficult: bool  # trains as an object; in scoring, neither a hit nor a miss
     polygon: NotRequired[list[float]]  # x1, y1, ... x4, y4, on every object of oriented data
     ignore: NotRequired[bool]  # a crowd or a withheld label: neither object nor background
+    hull_only: NotRequired[bool]  # drawn as an upright rectangle, so its angle is not known
 
 
 class Record(TypedDict):
@@ -26,6 +28,7 @@ class Record(TypedDict):
     height: int  # 0 where neither the labels nor the image tell
     width: int
     annotations: list[Annotation]
+    background: NotRequired[list[list[float]]]  # x1, y1, x2, y2 of ground marked as no object
     coco_id: NotRequired[int]  # how COCO result files refer to this image
 
 
@@ -46,6 +49,7 @@ class Dataset:
     held_out: tuple[str, ...] = ()  # classes that the source has and this dataset leaves out
     problems: list[Problem] = field(default_factory=list)
     category_ids: dict[int, str] = field(default_factory=dict)  # COCO's number for each class
+    coverage: Coverage = "complete"  # partial: the images also hold objects without a label
 
     def refuse_fatal_problems(self) -> None:
         if fatal := [problem for problem in self.problems if problem.fatal]:

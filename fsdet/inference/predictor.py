@@ -4,65 +4,59 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
-from detectron2.structures import Instances
 
+from fsdet.checkpoint.card import ModelCard
 from fsdet.data.imagery import read_image
 from fsdet.data.tiling import Tile, cut_tiles
-from fsdet.data.transforms import View, show, to_tensor
+from fsdet.data.transforms import View, show
 from fsdet.errors import UserError
-from fsdet.modeling.meta_arch import FewShotRCNN
+from fsdet.evaluation.detections import hulls
+from fsdet.geometry.kinds import BOX_KINDS
+from fsdet.inference.network import Found, Network
 
 _EDGE = 2.0  # a box this many pixels from a tile's edge may go on past it
 
 
 class Predictor:
-    def __init__(self, model: FewShotRCNN, cfg: CfgNode) -> None:
-        self.model, self._input = model.eval(), cfg.INPUT
-        self._view = View(cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
+    def __init__(self, network: Network, card: ModelCard) -> None:
+        self.network, self.card = network, card
 
-    @torch.no_grad()
-    def __call__(self, image: Path | np.ndarray) -> Instances:
+    def __call__(self, image: Path | np.ndarray, floor: float) -> Found:
         """Detections by falling score in a file, or in (height, width, 3) RGB bytes."""
         pixels = read_image(image) if isinstance(image, Path) else image
         if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
             raise UserError(
                 f"An image is (height, width, 3) uint8, not {pixels.shape} {pixels.dtype}."
             )
-        size, tiling = (pixels.shape[0], pixels.shape[1]), self._input.TILE
-        tiles = cut_tiles(size[1], size[0], tiling.SIZE, tiling.OVERLAP, tiling.SCALES)
-        if len(tiles) == 1:
-            return self._detect(pixels, tiles[0])
-        parts = [self._in_scene(self._detect(pixels, tile), tile, size) for tile in tiles]
-        found = Instances(size, **Instances.cat(parts).get_fields())
-        threshold = self.model.roi_heads.nms_threshold
-        return found[
-            self.model.kind.nms(
-                found.pred_boxes.tensor, found.scores, found.pred_classes, threshold
-            )
-        ]
-
-    def _detect(self, scene: np.ndarray, tile: Tile) -> Instances:
-        x, y, width, height = tile.window
-        pixels, _ = show(
-            scene[y : y + height, x : x + width], np.empty((0, 2)), self._view, tile.scale
+        imagery, (height, width) = self.card.imagery, pixels.shape[:2]
+        tiles = cut_tiles(
+            width, height, imagery.tile_size, imagery.tile_overlap, imagery.tile_scales
         )
-        inputs = {"image": to_tensor(pixels, self._input.FORMAT), "height": height, "width": width}
-        return self.model([inputs])[0]["instances"].to("cpu")
+        parts = [self._detect(pixels, tile, floor) for tile in tiles]
+        if len(tiles) == 1:
+            return parts[0]
+        found = Found(*map(np.concatenate, zip(*parts, strict=True)))
+        kind, (polygons, scores, classes) = BOX_KINDS[self.card.boxes], map(torch.from_numpy, found)
+        boxes = kind.from_polygons(polygons.float())
+        kept = kind.nms(boxes, scores, classes, self.card.nms_threshold).numpy()
+        return Found(*(column[kept] for column in found))
 
-    def _in_scene(self, found: Instances, tile: Tile, size: tuple[int, int]) -> Instances:
-        """Move a tile's detections into the scene, less the pieces of what a neighbour sees."""
-        kind, boxes = self.model.kind, found.pred_boxes.tensor
-        found.pred_boxes = kind.container(kind.shift(boxes, tile.window.x, tile.window.y))
-        whole = ~_is_piece(kind.hull(boxes), tile)
-        return Instances(size, **found[whole].get_fields())
+    def _detect(self, scene: np.ndarray, tile: Tile, floor: float) -> Found:
+        """A tile's detections in the scene, less the pieces of what a neighbour sees."""
+        x, y, width, height = tile.window
+        view = View(self.card.imagery.short_side, self.card.imagery.max_side)
+        pixels, _ = show(scene[y : y + height, x : x + width], np.empty((0, 2)), view, tile.scale)
+        polygons, scores, classes = self.network(pixels, floor)
+        polygons = polygons * (width / pixels.shape[1], height / pixels.shape[0])
+        whole = ~_is_piece(hulls(polygons), tile)
+        return Found(polygons[whole] + (x, y), scores[whole], classes[whole])
 
 
-def _is_piece(hulls: torch.Tensor, tile: Tile) -> torch.Tensor:
+def _is_piece(boxes: np.ndarray, tile: Tile) -> np.ndarray:
     """Whether each hull, in a tile's own pixels, is cut by a seam and lies within the overlap."""
-    sides, edge = torch.tensor(tile.window[2:]), _EDGE / tile.scale
-    low, high = hulls[:, :2], hulls[:, 2:]
-    gaps, depths = torch.cat([low, sides - high], dim=1), torch.cat([high, sides - low], dim=1)
+    sides, edge = np.array(tile.window[2:]), _EDGE / tile.scale
+    low, high = boxes[:, :2], boxes[:, 2:]
+    gaps, depths = np.hstack([low, sides - high]), np.hstack([high, sides - low])
     # Well within it: the neighbour must not take the same object for a piece at its own edge.
-    reach = torch.tensor(tile.overlaps) - 4 * edge
-    return ((reach > 0) & (gaps < edge) & (depths < reach)).any(dim=1)
+    reach = np.array(tile.overlaps) - 4 * edge
+    return ((reach > 0) & (gaps < edge) & (depths < reach)).any(axis=1)

@@ -135,8 +135,7 @@ class FewShotRCNN(nn.Module):
     def precompute(self, inputs: dict[str, Any]) -> Example:
         """Run the stages whose results training cannot change, and drop what only they read."""
         assert self.training and "backbone" in self.frozen
-        example = self.example(inputs)
-        self._extract([example])
+        example = self.extract(inputs)
         if "rpn" not in self.frozen:
             example.anchor_matches = self.proposal_generator.match_anchors(example)
             return example
@@ -167,13 +166,21 @@ class FewShotRCNN(nn.Module):
                 if self.attention is not None:
                     example.pyramid = self.attention(example.pyramid, example.size)
 
-    @torch.no_grad()
-    def _detect(self, inputs: dict[str, Any]) -> Instances:
+    def extract(self, inputs: dict[str, Any]) -> Example:
+        """One input, through the backbone."""
         example = self.example(inputs)
         self._extract([example])
-        boxes, scores, classes = self.roi_heads.detect(
-            example, self.proposal_generator.propose(example)
-        )
+        return example
+
+    @torch.no_grad()
+    def detect(self, example: Example, floor: float | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes (N, B), scores and classes, by falling score. `floor` replaces the config's."""
+        return self.roi_heads.detect(example, self.proposal_generator.propose(example), floor)
+
+    @torch.no_grad()
+    def _detect(self, inputs: dict[str, Any]) -> Instances:
+        example = self.extract(inputs)
+        boxes, scores, classes = self.detect(example)
         height, width = inputs.get("height", example.size[0]), inputs.get("width", example.size[1])
         boxes = self.kind.scale(boxes, width / example.size[1], height / example.size[0])
         return Instances(

@@ -133,12 +133,15 @@ class FewShotROIHeads(nn.Module):
             "loss_box_reg": box_loss * (self.box_loss_weight / max(1, len(labels))),
         }
 
-    def detect(self, example: Example, proposals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def detect(
+        self, example: Example, proposals: Tensor, floor: float | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes (N, B), scores and classes, by falling score."""
+        floor = self.score_threshold if floor is None else floor
         features = self.describe([example], [proposals]).float()
         with torch.autocast(features.device.type, enabled=False):
             scores = self.classifier(self.box_predictor, features).softmax(dim=1)[:, :-1]
-            rois, classes = (scores > self.score_threshold).nonzero(as_tuple=True)
+            rois, classes = (scores > floor).nonzero(as_tuple=True)
             deltas = self.box_predictor.regress(features[rois], classes)
         boxes = self.kind.clip(self.coder.apply_deltas(deltas, proposals[rois]), example.size)
         scores = scores[rois, classes]

@@ -28,7 +28,7 @@ def test_a_model_explains_itself_under_weights_only(base_model):
     assert (
         heads["CLASS_NAMES"] == ["court", "ship", "tank", "vehicle"] == list(content["thresholds"])
     )
-    assert (content["fsdet_format"], content["held_out"]) == (1, ["airplane"])
+    assert (content["fsdet_format"], content["held_out"]) == (2, ["airplane"])
     assert content["history"][0] == "random weights"
 
 

@@ -1,0 +1,46 @@
+"""The arguments that say which labels to read."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fsdet.cli.arguments import add_boxes
+
+if TYPE_CHECKING:
+    from fsdet.data.records import BoxKindName, Dataset
+    from fsdet.data.subsets import Purpose
+
+
+def add_data(parser: ArgumentParser, positional: bool = False) -> None:
+    about = "a folder or label file in any supported format, or a name such as dior_trainval_base1"
+    if positional:
+        parser.add_argument("data", metavar="DATA", help=about)
+    else:
+        parser.add_argument("--data", required=True, help=about)
+    parser.add_argument("--subset", help="a list or subfolder, such as val, or all")
+    parser.add_argument(
+        "--images", type=Path, help="where the images are, if apart from the labels"
+    )
+    add_boxes(parser)
+    parser.add_argument(
+        "--rename",
+        type=_renaming,
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="rename one of the data's classes; may be repeated",
+    )
+
+
+def read_data(args: Namespace, purpose: "Purpose", boxes: "BoxKindName | None") -> "Dataset":
+    from fsdet.data.loading import load_dataset
+
+    where = {"subset": args.subset, "images": args.images}
+    return load_dataset(args.data, purpose, boxes=boxes, rename=dict(args.rename), **where)
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = (part.strip() for part in text.partition("="))
+    if not old or not new:
+        raise ArgumentTypeError(f"{text!r} is not OLD=NEW")
+    return old, new

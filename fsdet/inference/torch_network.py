@@ -1,0 +1,29 @@
+"""A PyTorch model as a `Network`."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fsdet.data.transforms import to_tensor
+from fsdet.inference.network import Found
+from fsdet.modeling.example import Example
+from fsdet.modeling.meta_arch import FewShotRCNN
+
+
+class TorchNetwork:
+    """In two halves, so that models with one backbone can share the first."""
+
+    def __init__(self, model: FewShotRCNN, channel_order: str) -> None:
+        self.model, self._channel_order = model.eval(), channel_order
+
+    def __call__(self, pixels: np.ndarray, floor: float) -> Found:
+        return self.detect(self.extract(pixels), floor)
+
+    @torch.no_grad()
+    def extract(self, pixels: np.ndarray) -> Example:
+        return self.model.extract({"image": to_tensor(pixels, self._channel_order)})
+
+    def detect(self, example: Example, floor: float) -> Found:
+        boxes, scores, classes = self.model.detect(example, floor)
+        polygons: Tensor = self.model.kind.to_polygons(boxes.double())
+        return Found(polygons.cpu().numpy(), scores.cpu().numpy(), classes.cpu().numpy())
