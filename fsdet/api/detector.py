@@ -128,6 +128,7 @@ class Detector:
             novel=novel or (*self.file.novel, *awaited),
             classes=self.classes,
             counts=self.file.counts if any(self.file.counts.values()) else None,
+            thresholds=self.file.thresholds,
         )
 
     def _read(self, data: str | Path | Dataset, purpose: Purpose) -> Dataset:

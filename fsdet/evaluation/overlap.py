@@ -8,6 +8,7 @@ import shapely
 from fsdet.data.records import BoxKindName
 from fsdet.evaluation.detections import hulls
 from fsdet.evaluation.pairing import Ranking, Truth
+from fsdet.evaluation.quadrilaterals import areas, shared_areas, untangled
 
 MIN_IOU = 0.5  # no metric matches below this
 
@@ -25,7 +26,10 @@ class Overlaps:
 
 
 def find_overlaps(ranking: Ranking, truth: Truth, boxes: BoxKindName) -> Overlaps:
-    """Every pair of one image and class that reaches `MIN_IOU`. Upright data compares hulls."""
+    """Every pair of one image and class that reaches `MIN_IOU`.
+
+    Upright data compares hulls, and so does an object whose angle is not known.
+    """
     found_hulls, true_hulls = hulls(ranking.polygons), hulls(truth.polygons)
     image_count = 1 + max(ranking.images.max(initial=0), truth.images.max(initial=0))
     found, true = _touching(
@@ -36,10 +40,12 @@ def find_overlaps(ranking: Ranking, truth: Truth, boxes: BoxKindName) -> Overlap
     )
     a, b, crowd = found_hulls[found], true_hulls[true], truth.crowd[true]
     shared = _box_areas(np.hstack([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]]))
+    ious = _iou(shared, _box_areas(a), _box_areas(b), crowd)
     if boxes == "oriented":
-        ious = _polygon_ious(ranking.polygons, found, truth.polygons, true, shared, crowd)
-    else:
-        ious = _iou(shared, _box_areas(a), _box_areas(b), crowd)
+        exact = ~truth.hull_only[true]
+        ious[exact] = _polygon_ious(
+            ranking.polygons, found[exact], truth.polygons, true[exact], shared[exact], crowd[exact]
+        )
     return Overlaps(found, true, ious)[ious >= MIN_IOU]
 
 
@@ -67,24 +73,14 @@ def _polygon_ious(
     crowd: np.ndarray,
 ) -> np.ndarray:
     """IoU (P,) of `a[a_rows]` with `b[b_rows]`: exact where it can reach `MIN_IOU`, else 0."""
-    a, b = _shapes(a, a_rows), _shapes(b, b_rows)
-    a_areas, b_areas = shapely.area(a), shapely.area(b)
+    a, b = untangled(a), untangled(b)
+    a_areas, b_areas = areas(a)[a_rows], areas(b)[b_rows]
     # Intersecting is the slow step, and this bound spares most pairs of neighbours from it.
     at_most = np.minimum.reduce([shared_by_hulls, a_areas, b_areas])
     close = _iou(at_most, a_areas, b_areas, crowd) >= MIN_IOU
-    shared = np.zeros(len(a))
-    shared[close] = shapely.area(shapely.intersection(a[close], b[close]))
+    shared = np.zeros(len(close))
+    shared[close] = shared_areas(a[a_rows[close]], b[b_rows[close]])
     return _iou(shared, a_areas, b_areas, crowd)
-
-
-def _shapes(polygons: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`polygons[rows]` as valid geometries, each built once."""
-    needed, repeats = np.unique(rows, return_inverse=True)
-    shapes = shapely.polygons(polygons[needed])
-    # Corners listed out of order cross; their hull is the box that was meant.
-    invalid = ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.convex_hull(shapes[invalid])
-    return shapes[repeats]
 
 
 def _box_areas(boxes: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ class Truth:
     polygons: np.ndarray  # (M, 4, 2)
     difficult: np.ndarray  # (M,) bool
     crowd: np.ndarray  # (M,) bool: an annotation's `ignore`
+    hull_only: np.ndarray  # (M,) bool: drawn upright, so the polygon is only the object's hull
 
     @property
     def required(self) -> np.ndarray:
@@ -37,10 +38,13 @@ class Ranking:
 
     images: np.ndarray  # (N,) int
     classes: np.ndarray  # (N,) int
+    scores: np.ndarray  # (N,) float
     polygons: np.ndarray  # (N, 4, 2)
 
     def __getitem__(self, rows: np.ndarray) -> "Ranking":
-        return Ranking(self.images[rows], self.classes[rows], self.polygons[rows])
+        return Ranking(
+            self.images[rows], self.classes[rows], self.scores[rows], self.polygons[rows]
+        )
 
 
 def line_up(
@@ -53,18 +57,27 @@ def line_up(
     """
     if not (np.isfinite(detections.scores).all() and np.isfinite(detections.polygons).all()):
         raise UserError("Some detections have a score or a corner that is not a finite number.")
-    # Equal scores rank by image, in pycocotools' order where the data has COCO ids.
-    records = sorted(dataset.records, key=lambda record: record.get("coco_id", 0))
-    image_names, image_rows = _distinct(detections.images)
+    records = in_ranking_order(dataset)
     class_names, class_rows = _distinct(detections.classes)
 
     names = _all_classes(class_names, dataset, model_classes)
     index = index_by_key(names)
-    images = np.array(_find_images(image_names, records, dataset.source), dtype=int)[image_rows]
+    images = image_positions(detections, records, dataset.source)
     classes = np.array([index[class_key(name)] for name in class_names], dtype=int)[class_rows]
-    ranking = Ranking(images, classes, detections.polygons)
+    ranking = Ranking(images, classes, detections.scores, detections.polygons)
     order = np.lexsort((images, -detections.scores))
     return names, ranking[order], _truth(records, index, dataset.boxes)
+
+
+def in_ranking_order(dataset: Dataset) -> list[Record]:
+    """The records as `line_up` numbers them: in pycocotools' order where they have COCO ids."""
+    return sorted(dataset.records, key=lambda record: record.get("coco_id", 0))
+
+
+def image_positions(detections: Detections, records: Sequence[Record], source: str) -> np.ndarray:
+    """(N,) int: the position in `records` of each detection's image."""
+    names, rows = _distinct(detections.images)
+    return np.array(_find_images(names, records, source), dtype=int)[rows]
 
 
 def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
@@ -154,4 +167,5 @@ def _truth(records: Sequence[Record], index: dict[str, int], boxes: BoxKindName)
         polygons=object_polygons(objects, boxes),
         difficult=np.array([item["difficult"] for item in objects], dtype=bool),
         crowd=np.array([item.get("ignore", False) for item in objects], dtype=bool),
+        hull_only=np.array([item.get("hull_only", False) for item in objects], dtype=bool),
     )

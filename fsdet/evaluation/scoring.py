@@ -1,7 +1,7 @@
 """AP for each class, and its means over base, novel and other groups of classes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -10,21 +10,23 @@ import numpy as np
 from fsdet.data.benchmarks import FAIR1M_UNSCORED
 from fsdet.data.long_tail import tail_classes
 from fsdet.data.names import class_key, index_by_key, resolve_names
-from fsdet.data.records import BoxKindName, Dataset
-from fsdet.errors import UserError
+from fsdet.data.records import Coverage, Dataset
 from fsdet.evaluation.detections import Detections
-from fsdet.evaluation.matching import UNMATCHED, match
-from fsdet.evaluation.metrics import METRICS, Metric, MetricName, average_precision
-from fsdet.evaluation.overlap import find_overlaps
-from fsdet.evaluation.pairing import Ranking, Truth, line_up
+from fsdet.evaluation.metrics import METRICS, MetricName, average_precision
+from fsdet.evaluation.tallies import Tally
+from fsdet.evaluation.verdicts import Verdicts, judge
 
 _JSON_PREFIXES = {"all": "", "base": "b", "novel": "n"}
 _FAIR1M_CATCH_ALLS = set(map(class_key, FAIR1M_UNSCORED))
+_RECALL_ONLY = (
+    "The labels are partial, so only recall is known. For AP and precision, mark fully labelled "
+    "ground with --area, or pass --coverage complete if every object has a label."
+)
 
 
 @dataclass(frozen=True)
 class Scores:
-    """AP in percent. A class without truth has None, and so has a mean over no classes."""
+    """AP in percent. It is None on partial labels, and for a class or group without truth."""
 
     metric: MetricName
     # By measure, then class. The first measure is the metric's own: "AP" for COCO, else "AP50".
@@ -33,6 +35,11 @@ class Scores:
     groups: dict[str, tuple[str, ...]]  # base, novel, perhaps head, tail and named, then all
     not_in_model: tuple[str, ...] = ()  # classes of the data that score 0 for that reason
     notes: tuple[str, ...] = ()  # what a reader of the figures should be told
+    coverage: Coverage = "complete"
+    # All by class, and empty unless thresholds were given. The best ones have the highest F1.
+    thresholds: dict[str, float] = field(default_factory=dict)
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    best_thresholds: dict[str, float | None] = field(default_factory=dict)
 
     @property
     def classes(self) -> dict[str, float | None]:
@@ -56,6 +63,11 @@ class Scores:
         known = [value for value in values if value is not None]
         return fmean(known) if known else None
 
+    def tally(self, group: str = "all") -> Tally:
+        """Recall, precision and false alarms of a group's classes together, at `thresholds`."""
+        members = self.groups.get(group, ())
+        return Tally.pool([tally for name, tally in self.tallies.items() if name in members])
+
     def to_json(self) -> dict[str, Any]:
         """The means under FsDet's names (`AP50`, `bAP50`, `nAP50`), and `classes`."""
         result: dict[str, Any] = {
@@ -64,6 +76,18 @@ class Scores:
             for group in ("all", *self.groups)
         }
         result["classes"] = self.classes
+        if self.tallies:
+            result |= self.tally().to_json()
+            result["at_thresholds"] = {
+                "groups": {group: self.tally(group).to_json() for group in self.groups},
+                "classes": {
+                    name: tally.to_json()
+                    | {"threshold": self.thresholds[name], "best": self.best_thresholds[name]}
+                    for name, tally in self.tallies.items()
+                },
+            }
+        if self.coverage == "partial":
+            result["coverage"] = self.coverage
         if self.notes:
             result["notes"] = list(self.notes)
         return result
@@ -77,6 +101,7 @@ def score(
     novel: Sequence[str] = (),
     classes: Sequence[str] | None = None,
     counts: Mapping[str, int] | None = None,
+    thresholds: Mapping[str, float] | float | None = None,
 ) -> Scores:
     """Score `detections` against every image of `dataset`.
 
@@ -84,59 +109,84 @@ def score(
         novel: the novel classes, else the dataset's own. All others are base classes.
         classes: the model's classes, where known. Those that only the data has score 0.
         counts: training objects by class, for the head and tail means.
+        thresholds: the least score, by class or for all, for recall, precision and false alarms.
     """
-    if metric not in METRICS:
-        raise UserError(f"There is no metric {metric!r}. Choose from: {', '.join(METRICS)}.")
-    rules = METRICS[metric]
-    names, ranking, truth = line_up(detections, dataset, classes)
-    novel = resolve_names(novel or dataset.novel, names, dataset.source)
-    objects = np.bincount(truth.classes[truth.required], minlength=len(names))
-    notes = []
+    return summarise(judge(detections, dataset, metric, classes), novel, counts, thresholds)
 
+
+def summarise(
+    verdicts: Verdicts,
+    novel: Sequence[str] = (),
+    counts: Mapping[str, int] | None = None,
+    thresholds: Mapping[str, float] | float | None = None,
+) -> Scores:
+    """The second half of `score`, for a caller that keeps the verdicts."""
+    dataset, names, classes = verdicts.dataset, verdicts.names, verdicts.model_classes
+    novel = resolve_names(novel or dataset.novel, names, dataset.source)
+    notes = []
     in_model = index_by_key(names if classes is None else classes)
     not_in_model = tuple(name for name in names if class_key(name) not in in_model)
     if unforeseen := [name for name in not_in_model if name not in novel]:
         notes.append(f"The model lacks {', '.join(unforeseen)}: their objects count as missed.")
 
-    if rules.max_detections is not None:
-        kept = _places(ranking.images * len(names) + ranking.classes) < rules.max_detections
-        ranking = ranking[kept]
+    rules = METRICS[verdicts.metric]
+    table = np.full((len(rules.iou_thresholds), len(names)), np.nan)
+    if dataset.coverage == "partial":
+        notes.append(_RECALL_ONLY)
+    else:
+        kept = _within_cap(verdicts, rules.max_detections)
+        _fill_with_ap(table, verdicts, kept)
         if not kept.all():
             notes.append(
-                f"{metric} scores the best {rules.max_detections} detections of a class in an "
-                f"image, which left out {(~kept).sum():,}. voc07 and voc12 score them all."
+                f"{verdicts.metric} scores the best {rules.max_detections} detections of a class "
+                f"in an image, which left out {(~kept).sum():,}. voc07 and voc12 score them all."
             )
-
-    table = 100 * _average_precisions(ranking, truth, objects, dataset.boxes, rules)
     rows = {"AP50": table[0]}
     if len(table) > 1:
         rows = {"AP": table.mean(axis=0), **rows, "AP75": table[rules.iou_thresholds.index(0.75)]}
+
+    least = _thresholds_by_name(thresholds, names)
     return Scores(
-        metric,
+        verdicts.metric,
         measures={measure: _by_name(names, row) for measure, row in rows.items()},
-        objects=dict(zip(names, objects.tolist(), strict=True)),
+        objects=dict(zip(names, verdicts.objects, strict=True)),
         groups=_groups(names, novel, counts),
         not_in_model=not_in_model,
         notes=tuple(notes),
+        coverage=dataset.coverage,
+        thresholds=least,
+        tallies={name: verdicts.curves[name].tally(least[name]) for name in least},
+        best_thresholds={name: verdicts.curves[name].best_threshold() for name in least},
     )
 
 
-def _average_precisions(
-    ranking: Ranking, truth: Truth, objects: np.ndarray, boxes: BoxKindName, rules: Metric
-) -> np.ndarray:
-    """AP in [0, 1] by IoU threshold and class, (T, C); NaN where a class has no `objects`."""
-    choices = rules.choices(find_overlaps(ranking, truth, boxes), truth)
-    members = {c: np.flatnonzero(ranking.classes == c) for c in np.flatnonzero(objects)}
-    table = np.full((len(rules.iou_thresholds), len(objects)), np.nan)
-    for row, threshold in zip(table, rules.iou_thresholds, strict=True):
-        matches = match(choices[choices.ious >= threshold], truth, len(ranking.classes))
-        matched = matches != UNMATCHED
-        counted = ~matched
-        counted[matched] = truth.required[matches[matched]]
-        for c, rows in members.items():
-            hits = matched[rows][counted[rows]]
-            row[c] = average_precision(hits, objects[c], rules.recall_points)
-    return table
+def _fill_with_ap(table: np.ndarray, verdicts: Verdicts, kept: np.ndarray) -> None:
+    """Put AP in percent into `table` (T, C), for the classes that have objects."""
+    points = METRICS[verdicts.metric].recall_points
+    for row, hits, counted in zip(table, verdicts.hits, verdicts.counted & kept, strict=True):
+        for c in np.flatnonzero(verdicts.objects):
+            members = verdicts.members[c]
+            ranked = hits[members[counted[members]]]
+            row[c] = 100 * average_precision(ranked, verdicts.objects[c], points)
+
+
+def _within_cap(verdicts: Verdicts, cap: int | None) -> np.ndarray:
+    """(N,) bool. Those past the cap chose their objects last, so they changed no other match."""
+    ranking = verdicts.ranking
+    if cap is None:
+        return np.ones(len(ranking.scores), dtype=bool)
+    return _places(ranking.images * len(verdicts.names) + ranking.classes) < cap
+
+
+def _thresholds_by_name(
+    thresholds: Mapping[str, float] | float | None, names: Sequence[str]
+) -> dict[str, float]:
+    if thresholds is None:
+        return {}
+    if not isinstance(thresholds, Mapping):
+        return dict.fromkeys(names, thresholds)
+    by_key = {class_key(name): threshold for name, threshold in thresholds.items()}
+    return {name: by_key.get(class_key(name), 0.0) for name in names}
 
 
 def _places(groups: np.ndarray) -> np.ndarray:
