@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 
 from fsdet.data.formats.parsing import FileFault
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".vrt")
 _QUARTER_TURNS = (5, 6, 7, 8)  # of EXIF's orientations
 
 

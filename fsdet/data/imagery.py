@@ -1,118 +1,199 @@
 """Pixels: whole images and windows of large ones, as (height, width, 3) RGB bytes."""
 
 import hashlib
-import importlib.util
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, TiffImagePlugin
 
+from fsdet.data.bands import STRETCH
+from fsdet.data.photos import check_fits, read_header, read_photo
+from fsdet.data.raster_files import (
+    INSTALL_MAPS,
+    driver_of,
+    gdal_session,
+    has_driver,
+    open_raster,
+    raster_parts,
+    stamp,
+)
 from fsdet.data.records import Dataset, Record
+from fsdet.data.sources import ArraySource, RasterSource, Source, Window
+from fsdet.data.transforms import resize
 from fsdet.errors import UserError
 
-MAX_PIXELS = 30_000**2
-# Pillow warns from 89 million pixels and refuses twice that; FAIR1M has 100 million.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+Size = tuple[int, int]  # width and height
+
+_LARGE_PIXELS = 5000**2  # a larger image is read by window, if its format allows
+_LARGE_BYTES, _PROBES, _PROBE_BYTES = 2**28, 1024, 2**14  # a larger file's digest is of samples
 
 
-class Window(NamedTuple):
-    x: int
-    y: int
-    width: int
-    height: int
+def image_size(path: Path) -> Size:
+    """Width and height as a viewer shows them, so after an EXIF rotation."""
+    driver = driver_of(path)
+    if driver != "VRT":
+        try:
+            return read_header(path)[:2]
+        except UserError:  # as with most TIFFs of many bands
+            if driver in ("PNG", "JPEG") or not has_driver(driver):
+                raise
+    raster_parts(path)
+    with gdal_session(path), open_raster(path) as raster:
+        return raster.width, raster.height
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def has_bands(path: Path) -> bool:
+    """Whether `bands` applies to the file. A photograph is always taken in its own colours."""
+    return driver_of(path) not in (None, "PNG", "JPEG") and _is_windowed(path)
+
+
+def open_image(
+    image: Path | np.ndarray, bands: Sequence[int] = (), stretch: Sequence[float] = STRETCH
+) -> closing[Source]:
+    """For a `with` block. `bands` count from 1, and `stretch` is for more than 8 bits."""
+    if isinstance(image, np.ndarray):
+        return closing(ArraySource(image, bands, stretch))
+    if _is_windowed(image):
+        return closing(RasterSource(image, bands if has_bands(image) else (), stretch))
+    return closing(ArraySource(_decoded(image, stamp(image))))
+
+
+def check_header(path: Path, bands: Sequence[int] = ()) -> Size:
+    """The image's size, once all but its pixels is known to be in order."""
+    size = image_size(path)
+    if _is_windowed(path):
+        RasterSource(path, bands if has_bands(path) else ()).close()
+    else:
+        check_fits(path, *size)
+    return size
+
+
+def read_image(
+    path: Path, bands: Sequence[int] = (), stretch: Sequence[float] = STRETCH, max_side: int = 0
+) -> np.ndarray:
+    """The whole image as a viewer shows it, reduced to `max_side` if that is given."""
+    with open_image(path, bands, stretch) as source:
+        whole = Window(0, 0, source.width, source.height)
+        scale = min(1, max_side / max(whole)) if max_side else 1
+        size = max(1, round(whole.width * scale)), max(1, round(whole.height * scale))
+        check_fits(path, *size)
+        return next(read_windows(source, [(whole, size)]))
+
+
+def read_window(
+    path: Path,
+    window: Window,
+    bands: Sequence[int] = (),
+    stretch: Sequence[float] = STRETCH,
+    size: Size | None = None,
+) -> np.ndarray:
+    """Part of an image under the whole scene's stretch, resized to `size` if that is given."""
+    with open_image(path, bands, stretch) as source:
+        return next(read_windows(source, [(window, size or window[2:])]))
+
+
+def read_windows(source: Source, wanted: Sequence[tuple[Window, Size]]) -> Iterator[np.ndarray]:
+    """Each window at its size, without ever holding a large one unreduced.
+
+    Windows side by side in a striped file are read together, so that no row is decoded for each.
+    """
+    if not source.is_striped:
+        rows = [[item] for item in wanted]
+    else:
+        rows = [list(row) for _, row in groupby(wanted, lambda item: (item[0].y, item[0].height))]
+    for row in rows:
+        parts = _narrowed(source, row)
+        for _, size in row:
+            yield resize(parts.pop(0), size)
+
+
+def _narrowed(source: Source, row: list[tuple[Window, Size]]) -> list[np.ndarray]:
+    """Windows at their final width. Pillow resizes across first, so strips change no pixel."""
+    left, right = min(w.x for w, _ in row), max(w.x + w.width for w, _ in row)
+    span = row[0][0]._replace(x=left, width=right - left)
+    strips = list(span.strips())
+    if len(row) == len(strips) == 1:
+        return [source.read(span)]
+    parts = [np.empty((span.height, size[0], 3), np.uint8) for _, size in row]
+    for strip in strips:
+        pixels, top = source.read(strip), strip.y - span.y
+        for part, (window, size) in zip(parts, row, strict=True):
+            piece = pixels[:, window.x - left : window.x - left + window.width]
+            part[top : top + strip.height] = resize(piece, (size[0], strip.height))
+    return parts
+
+
+def _is_windowed(path: Path) -> bool:
+    """Whether GDAL reads the file. If not, Pillow decodes it whole."""
+    driver = driver_of(path)
+    if driver == "VRT":
+        raster_parts(path)
+        return True
     try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            # Pillow opens a 16-bit colour TIFF as RGB, and keeps only the high bytes.
-            bits = getattr(image, "tag_v2", {}).get(TiffImagePlugin.BITSPERSAMPLE, (8,))
-            if image.mode.startswith(("I", "F")) or max(bits) > 8:
-                raise UserError(f"{path} has more than 8 bits a band. Convert it to 8-bit first.")
-            yield image
-    except FileNotFoundError:
-        raise UserError(f"The image {path} does not exist.") from None
-    except Image.DecompressionBombError:
-        raise UserError(f"{path} has more than {MAX_PIXELS:,} pixels. Cut it into parts.") from None
-    except (OSError, ValueError, SyntaxError) as error:
-        raise UserError(
-            f"{path} is not a readable image ({error}). fsdet reads 8-bit grey and colour ones."
-        ) from error
-
-
-def check_header(path: Path) -> None:
-    with _opened(path):
-        pass
-
-
-def read_image(path: Path) -> np.ndarray:
-    """The image as a viewer shows it, so after a JPEG's EXIF rotation."""
-    with _opened(path) as image:
-        if image.format in ("JPEG", "MPO"):
-            ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
-
-
-def read_window(path: Path, window: Window) -> np.ndarray:
-    """Part of an image. Of a colour TIFF, rasterio decodes only that part."""
-    with _opened(path) as image:
-        is_whole = window.width * window.height == image.width * image.height
-        is_windowed = image.format == "TIFF" and image.mode in ("RGB", "RGBA")
-    if is_whole:
-        return read_image(path)
-    if is_windowed and importlib.util.find_spec("rasterio"):
-        return _read_tiff_window(path, window)
-    x, y, width, height = window
-    return _decoded_scene(path, path.stat().st_mtime_ns)[y : y + height, x : x + width]
+        header = read_header(path)
+    except UserError:
+        if has_driver(driver):
+            return True
+        raise
+    if header.is_deep:
+        if driver is None or not has_driver("VRT"):
+            cure = INSTALL_MAPS if driver else "Save it as a TIFF"
+            raise UserError(f"{path} has more than 8 bits a band. {cure}.")
+        return True
+    is_small_photo = driver in ("PNG", "JPEG") and header.width * header.height <= _LARGE_PIXELS
+    is_turned = header.is_turned and not header.is_geotiff
+    return header.is_streamable and not is_turned and not is_small_photo and has_driver(driver)
 
 
 @lru_cache(maxsize=4)
-def _decoded_scene(path: Path, modified: int) -> np.ndarray:
-    return read_image(path)
-
-
-def _read_tiff_window(path: Path, window: Window) -> np.ndarray:
-    import rasterio
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        with rasterio.open(path, driver="GTiff") as scene:
-            bands = scene.read((1, 2, 3), window=rasterio.windows.Window(*window))
-    return bands.transpose(1, 2, 0)
+def _decoded(path: Path, changed: tuple[int, int]) -> np.ndarray:
+    pixels = read_photo(path)
+    pixels.flags.writeable = False
+    return pixels
 
 
 def image_digest(path: Path) -> str:
-    """Names an image by its bytes, wherever it lies."""
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+    """Names an image by its bytes, wherever it lies. A VRT's include those of its sources."""
+    digest = hashlib.sha256()
+    for part in raster_parts(path) if driver_of(path) == "VRT" else [path]:
+        size = part.stat().st_size
+        with part.open("rb") as stream:
+            if size <= _LARGE_BYTES:
+                hashlib.file_digest(stream, lambda: digest)
+                continue
+            digest.update(str(size).encode())
+            for start in np.linspace(0, size - _PROBE_BYTES, _PROBES, dtype=np.int64):
+                stream.seek(start)
+                digest.update(stream.read(_PROBE_BYTES))
+    return digest.hexdigest()[:16]
 
 
-def check_images(dataset: Dataset) -> tuple[Dataset, list[str]]:
-    """Decode every image, so that a bad one stops a run before it starts.
+def check_images(dataset: Dataset, bands: Sequence[int] = ()) -> tuple[Dataset, list[str]]:
+    """Decode every image, or the end of a large one, so that a bad one stops a run early.
 
     Returns the dataset with the images' true sizes, which labels often get wrong, and digests.
     """
     with ThreadPoolExecutor(4) as pool:
-        checked = list(pool.map(_check_image, dataset.records))
+        checked = list(pool.map(partial(_check_image, bands=bands), dataset.records))
     records = [record for record, _ in checked]
     return replace(dataset, records=records), [digest for _, digest in checked]
 
 
-def _check_image(record: Record) -> tuple[Record, str]:
+def _check_image(record: Record, bands: Sequence[int]) -> tuple[Record, str]:
     path = Path(record["file_name"])
     if not path.is_file():
         raise UserError(f"The image {path} does not exist. Say where the images are with --images.")
-    height, width = read_image(path).shape[:2]
+    with open_image(path, bands) as source:
+        width, height = source.width, source.height
+        is_large = width * height > _LARGE_PIXELS
+        tried = Window(width - 1, height - 1, 1, 1) if is_large else Window(0, 0, width, height)
+        for strip in tried.strips():
+            source.read(strip)
     if width != height and (record["width"], record["height"]) == (height, width):
         raise UserError(
             f"{path} is {width} x {height}, but was labelled as {height} x {width}. "

@@ -1,12 +1,12 @@
 """Resize, flip and turn an image together with its objects' corners."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import cv2
 import numpy as np
-import torch
-from detectron2.data.transforms import ResizeShortestEdge
 from PIL import Image
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FLIPS = {
     "none": [(False, False)],
@@ -31,17 +31,8 @@ def show(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(height, width, 3) pixels and (..., 2) points as `view` shows them, `scale` times as big."""
     height, width = pixels.shape[:2]
-    if view.short_side:
-        rows, columns = ResizeShortestEdge.get_output_shape(
-            height, width, view.short_side, view.max_side
-        )
-    else:
-        rows, columns = height, width
-    size = max(1, round(columns * scale)), max(1, round(rows * scale))
-    if size != (width, height):
-        # Pillow's filter, as in Detectron2, so that imported models see the pixels they know.
-        pixels = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
-        points = points * np.divide(size, (width, height))
+    size = shown_size(width, height, view, scale)
+    pixels, points = resize(pixels, size), points * np.divide(size, (width, height))
     if view.flip_x:
         pixels, points = pixels[:, ::-1], points * (-1, 1) + (size[0], 0)
     if view.flip_y:
@@ -49,8 +40,27 @@ def show(
     return _turn(pixels, points, view.degrees) if view.degrees else (pixels, points)
 
 
+def shown_size(width: int, height: int, view: View, scale: float = 1.0) -> tuple[int, int]:
+    """The width and height that `show` resizes to. Sides round as in Detectron2."""
+    if view.short_side:
+        ratio = view.short_side / min(width, height)
+        sides = width * ratio, height * ratio
+        shrink = min(1, view.max_side / max(sides))
+        width, height = (int(side * shrink + 0.5) for side in sides)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """By Pillow's filter, as in Detectron2, so that imported models see the pixels they know."""
+    if size == pixels.shape[1::-1]:
+        return pixels
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+
+
 def _turn(pixels: np.ndarray, points: np.ndarray, degrees: float) -> tuple[np.ndarray, np.ndarray]:
     """Turn about the centre, on a canvas that grows to hold the whole image."""
+    import cv2
+
     rotation = cv2.getRotationMatrix2D((0, 0), degrees, 1)[:, :2].round(12)
     size = np.array(pixels.shape[1::-1])
     canvas = np.ceil(np.abs(rotation) @ size).astype(int)
@@ -64,7 +74,9 @@ def _turn(pixels: np.ndarray, points: np.ndarray, degrees: float) -> tuple[np.nd
     return turned, points @ rotation.T + shift
 
 
-def to_tensor(pixels: np.ndarray, channel_order: str) -> torch.Tensor:
+def to_tensor(pixels: np.ndarray, channel_order: str) -> "Tensor":
     """RGB pixels as the model's (3, height, width) input, in "RGB" or "BGR" order."""
+    import torch
+
     ordered = pixels[:, :, ::-1] if channel_order == "BGR" else pixels
     return torch.from_numpy(ordered.copy()).permute(2, 0, 1)

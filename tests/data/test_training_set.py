@@ -13,7 +13,6 @@ from fsdet.data.records import Dataset
 from fsdet.data.tiling import cut_tiles, share_out
 from fsdet.data.training_set import TrainingSet
 from fsdet.data.transforms import View, show
-from fsdet.errors import UserError
 from tests.tiny import tiny_config
 
 
@@ -107,15 +106,3 @@ def test_a_window_is_that_part_of_the_whole(tmp_path, name, mode):
     Image.fromarray(pixels).convert(mode).save(tmp_path / name)
     whole = read_image(tmp_path / name)
     assert np.array_equal(read_window(tmp_path / name, Window(30, 10, 40, 20)), whole[10:30, 30:70])
-
-
-def test_a_sixteen_bit_colour_tiff_is_refused(tmp_path):
-    cv2.imwrite(str(tmp_path / "deep.tif"), np.full((8, 8, 3), 2000, np.uint16))
-    with pytest.raises(UserError, match="more than 8 bits"):
-        read_image(tmp_path / "deep.tif")
-
-
-def test_sixteen_bits_are_refused_and_not_clipped(tmp_path):
-    Image.fromarray(np.full((8, 8), 3000, np.uint16)).save(tmp_path / "deep.png")
-    with pytest.raises(UserError, match=r"deep\.png has more than 8 bits"):
-        read_image(tmp_path / "deep.png")
