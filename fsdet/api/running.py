@@ -50,7 +50,7 @@ def run_training(
     identity = {
         "model": fingerprint(model.state_dict()),
         "data": fingerprint([digests, labels]),
-        "options": fingerprint(_deciding_options(cfg)),
+        "options": fingerprint(deciding_options(cfg)),
     }
     objects = sum(class_counts(dataset).values())
     step = f"{cfg.SOLVER.MAX_ITER} steps on {objects} objects (run {fingerprint(identity)})"
@@ -88,7 +88,7 @@ def _set_classes(cfg: CfgNode, dataset: Dataset, start: ModelFile | None) -> Non
     set_classes(cfg, merged, start.novel)
 
 
-def _deciding_options(cfg: CfgNode) -> CfgNode:
+def deciding_options(cfg: CfgNode) -> CfgNode:
     """`cfg` without what only says where and how fast the same run goes."""
     cfg = cfg.clone()
     del cfg["OUTPUT_DIR"], cfg["CACHE"], cfg["DATASETS"], cfg.DATALOADER["NUM_WORKERS"]

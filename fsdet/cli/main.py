@@ -15,6 +15,7 @@ _COMMANDS = (
     "adapt",
     "eval",
     "predict",
+    "sweep",
     "import_",
 )
 

@@ -21,7 +21,7 @@ def csv_text(detections: Detections) -> str:
     writer = csv.writer(stream)
     writer.writerow(COLUMNS)
     for image, name, score, corners in detections.rows():
-        writer.writerow([_protect(image), _protect(name), score, *corners])
+        writer.writerow([protect(image), protect(name), score, *corners])
     # Without a byte order mark, Excel does not take the file for UTF-8.
     return "\N{BYTE ORDER MARK}" + stream.getvalue()
 
@@ -62,7 +62,7 @@ def _rows(text: str) -> Iterator[Row]:
         yield _restore(image), _restore(name), score, corners
 
 
-def _protect(text: str) -> str:
+def protect(text: str) -> str:
     return f"'{text}" if _NEEDS_APOSTROPHE.match(text) else text
 
 

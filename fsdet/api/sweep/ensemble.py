@@ -1,0 +1,131 @@
+"""Many models on one backbone as one network, so that an image goes through it once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from detectron2.config import CfgNode
+
+from fsdet.checkpoint.building import restore_model
+from fsdet.checkpoint.card import ModelCard
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.config.checks import lookup
+from fsdet.engine.run_folder import fingerprint
+from fsdet.inference.network import Found
+from fsdet.inference.torch_network import TorchNetwork
+
+# The weights and the keys that decide each stage's output, given its input.
+_BACKBONE = (
+    ("backbone.", "attention."),
+    """MODEL.META_ARCHITECTURE MODEL.BACKBONE MODEL.RESNETS MODEL.TIMM MODEL.FPN MODEL.RGAM
+    MODEL.PIXEL_MEAN MODEL.PIXEL_STD MODEL.RPN.IN_FEATURES MODEL.DEVICE INPUT.FORMAT""",
+)
+_PROPOSALS = (("proposal_generator.",), "MODEL.PROPOSAL_GENERATOR MODEL.ANCHOR_GENERATOR MODEL.RPN")
+_BOX_FEATURES = (
+    ("roi_heads.box_head.",),
+    "MODEL.ROI_BOX_HEAD MODEL.ROI_HEADS.NAME MODEL.ROI_HEADS.IN_FEATURES",
+)
+
+
+def sharing_key(file: ModelFile, cfg: CfgNode) -> str:
+    """Models with one key see the same tiles, and make the same features of them."""
+    card = file.card(cfg)
+    tiles = [repr(card.imagery), sorted(set(card.zooms.values())), card.boxes, card.nms_threshold]
+    return fingerprint([_stage_key(file, cfg, *_BACKBONE), tiles, card.scoring_floor])
+
+
+class Ensemble:
+    """A `Network` whose classes are those of each member in turn.
+
+    Members with the same RPN, or box head, share it and its results, as TFA's all do.
+    """
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.head_bytes = 0
+        self._networks: list[TorchNetwork] = []
+        self._cards: list[ModelCard] = []
+        self._starts = [0]  # of each member's classes
+        self._rpns: dict[str, Any] = {}
+        self._box_heads: dict[str, tuple[Any, Callable[..., Any]]] = {}
+
+    def add(self, file: ModelFile, cfg: CfgNode) -> None:
+        """All members are to have one `sharing_key`."""
+        model = restore_model(file, cfg)
+        if self._networks:
+            first = self._networks[0].model
+            model.backbone, model.attention = first.backbone, first.attention
+        heads: Any = model.roi_heads
+        rpn: Any = model.proposal_generator
+        rpn_key = _stage_key(file, cfg, *_PROPOSALS)
+        if rpn_key not in self._rpns:
+            self._rpns[rpn_key], rpn.propose = rpn, _Once(rpn.propose)
+            self.head_bytes += _size(rpn)
+        model.proposal_generator = self._rpns[rpn_key]
+        head_key = rpn_key + _stage_key(file, cfg, *_BOX_FEATURES)
+        if head_key not in self._box_heads:
+            self._box_heads[head_key] = heads.box_head, _Once(heads.describe)
+            self.head_bytes += _size(heads.box_head)
+        self.head_bytes += _size(heads) - _size(heads.box_head)
+        heads.box_head, heads.describe = self._box_heads[head_key]
+        self._networks.append(TorchNetwork(model, cfg.INPUT.FORMAT))
+        self._cards.append(file.card(cfg))
+        self._starts.append(self._starts[-1] + len(file.classes))
+
+    @property
+    def card(self) -> ModelCard:
+        def merged(field: str) -> dict[str, Any]:
+            return {
+                f"{member}/{name}": getattr(card, field)[name]
+                for member, card in enumerate(self._cards)
+                for name in card.classes
+            }
+
+        by_class: dict[str, Any] = {
+            name: merged(name) for name in ("counts", "thresholds", "zooms")
+        }
+        return replace(self._cards[0], novel=(), held_out=(), **by_class)
+
+    def __call__(self, pixels: np.ndarray, floor: float) -> Found:
+        example, parts = self._networks[0].extract(pixels), []
+        for network, start in zip(self._networks, self._starts, strict=False):
+            found = network.detect(example, floor)
+            parts.append(found._replace(classes=found.classes + start))
+        columns = list(map(np.concatenate, zip(*parts, strict=True)))
+        order = np.argsort(-Found(*columns).scores, kind="stable")
+        return Found(*(column[order] for column in columns))
+
+    def separate(self, found: Found) -> list[Found]:
+        """What each member found, under its own class numbers."""
+        parts = []
+        for start, end in zip(self._starts, self._starts[1:], strict=False):
+            own = (start <= found.classes) & (found.classes < end)
+            parts.append(Found(found.polygons[own], found.scores[own], found.classes[own] - start))
+        return parts
+
+
+class _Once:
+    """A function that repeats its last result when it is given the very same objects."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function, self._result = function, None
+        self._last: list[Any] = []
+
+    def __call__(self, *arguments: Any) -> Any:
+        given = [item for one in arguments for item in (one if type(one) is list else [one])]
+        if list(map(id, given)) != list(map(id, self._last)):
+            self._result = self._function(*arguments)
+            self._last = given  # kept alive, so that no other object takes their ids
+        return self._result
+
+
+def _stage_key(file: ModelFile, cfg: CfgNode, prefixes: Sequence[str], keys: str) -> str:
+    weights = {key: value for key, value in file.weights.items() if key.startswith(tuple(prefixes))}
+    return fingerprint([weights, [lookup(cfg, key) for key in keys.split()]])
+
+
+def _size(module: Any) -> int:
+    return sum(parameter.nbytes for parameter in module.parameters())

@@ -1,0 +1,64 @@
+"""Digests of all that decides a cell's result."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import detectron2
+import timm
+import torch
+from detectron2.config import CfgNode
+
+import fsdet
+from fsdet.api.running import deciding_options
+from fsdet.data.imagery import check_images
+from fsdet.data.records import Dataset, Record
+from fsdet.engine.run_folder import fingerprint
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+
+
+def source_digest() -> str:
+    """The package's files as they are on disk, and the versions of the libraries that compute."""
+    package = Path(fsdet.__file__).parent
+    files = {str(path.relative_to(package)): file_digest(path) for path in package.rglob("*.py")}
+    return fingerprint([files, [library.__version__ for library in (torch, detectron2, timm)]])
+
+
+def config_digest(cfg: CfgNode, has_base: bool) -> str:
+    """Without a base model, `MODEL.WEIGHTS` counts too: a file by its bytes, else by its name."""
+    weights = "" if has_base else cfg.MODEL.WEIGHTS
+    if (path := Path(weights).expanduser()).is_file():
+        weights = file_digest(path)
+    return fingerprint([deciding_options(cfg), weights])
+
+
+class DataDigests:
+    """Decodes each image once, so that a bad one stops the sweep before it starts."""
+
+    def __init__(self) -> None:
+        self._images: dict[str, tuple[Record, str]] = {}
+
+    def checked(self, dataset: Dataset) -> Dataset:
+        """`dataset` with its images' true sizes."""
+        new = [record for record in dataset.records if record["file_name"] not in self._images]
+        sized, digests = check_images(replace(dataset, records=new))
+        for record, digest in zip(sized.records, digests, strict=True):
+            self._images[record["file_name"]] = record, digest
+        records = []
+        for record in dataset.records:
+            known, _ = self._images[record["file_name"]]
+            records.append(record | {"height": known["height"], "width": known["width"]})
+        return replace(dataset, records=records)
+
+    def images(self, dataset: Dataset) -> list[str]:
+        return [self._images[record["file_name"]][1] for record in self.checked(dataset).records]
+
+    def __call__(self, dataset: Dataset) -> str:
+        """Labels and pixels, wherever the files lie."""
+        labels = [{**record, "file_name": ""} for record in dataset.records]
+        about = [dataset.classes, dataset.held_out, dataset.boxes, dataset.coverage]
+        return fingerprint([about, labels, self.images(dataset)])

@@ -1,0 +1,59 @@
+"""A titled table as Markdown or LaTeX. Whatever its text holds stays text."""
+
+import re
+from dataclasses import dataclass, field
+
+from tabulate import tabulate
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "²": r"$^2$",
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # else a row's end takes them for its options
+}
+# An underscore inside a word means nothing to Markdown, and neither does a bracket without a link.
+_MARKDOWN = re.compile(r"[\\`*<>|&~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:\[]")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+    def markdown(self) -> str:
+        header, *rows = ([_markdown(text) for text in row] for row in (self.header, *self.rows))
+        align = ["left"] + ["right"] * (len(header) - 1)
+        body = tabulate(rows, header, tablefmt="pipe", colalign=align, disable_numparse=True)
+        notes = "\n".join(f"- {_markdown(note)}" for note in self.notes)
+        return "\n\n".join(filter(None, [f"## {_markdown(self.title)}", body, notes]))
+
+    def latex(self) -> str:
+        """It needs no package."""
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        return "\n".join(
+            [
+                r"\begin{table}",
+                r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+                rf"\caption{{{_latex(' '.join([f'{self.title}.', *self.notes]))}}}",
+                rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
+                *(r"\hline", header, r"\hline", *rows, r"\hline"),
+                r"\end{tabular}",
+                r"\end{table}",
+            ]
+        )
+
+
+def _markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(letter, letter) for letter in " ".join(text.split()))
