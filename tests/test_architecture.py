@@ -2,7 +2,7 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1] / "fsdet"
-LAYERS = """errors files progress runtime config geometry data modeling checkpoint evaluation
+LAYERS = """errors files progress runtime workers config geometry data modeling checkpoint evaluation
     inference engine report api cli __init__ __main__"""
 
 

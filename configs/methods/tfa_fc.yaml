@@ -7,6 +7,7 @@ MODEL:
   ROI_HEADS:
     FREEZE_FEAT: false
     OUTPUT_LAYER: FastRCNNOutputLayers
+    LOSSES: []
   AMECC:
     ENABLED: false
   LADCW:

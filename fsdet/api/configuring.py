@@ -10,6 +10,7 @@ from fsdet.checkpoint.model_file import ModelFile
 from fsdet.checkpoint.pretrained import adopt_pixel_statistics
 from fsdet.config import get_config
 from fsdet.config.checks import check_config
+from fsdet.config.extensions import imported_modules
 from fsdet.config.loading import merge_file, merge_options
 from fsdet.errors import UserError
 from fsdet.runtime import choose_device
@@ -17,6 +18,7 @@ from fsdet.runtime import choose_device
 log = logging.getLogger(__name__)
 
 DEFAULT_METHOD = "hald"
+_OF_ONE_RUN = ("SOLVER", "SEED", "CACHE", "DATASETS", "DATALOADER", "OUTPUT_DIR")
 PREDICTION_KEYS = """MODEL.DEVICE MODEL.RPN.PRE_NMS_TOPK_TEST MODEL.RPN.POST_NMS_TOPK_TEST
     MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.DETECTIONS_PER_IMAGE
     INPUT.MIN_SIZE_TEST INPUT.MAX_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP INPUT.TILE.SCALES"""
@@ -43,9 +45,9 @@ def fine_tuning_config(
     base: ModelFile, config_file: str | Path | None, options: Sequence[str] = ()
 ) -> CfgNode:
     """`base`'s architecture, imagery and precision, with a method's settings and schedule."""
-    cfg, inherited = get_config(), base.config.clone()
-    cfg.MODEL, cfg.INPUT, cfg.TEST = inherited.MODEL, inherited.INPUT, inherited.TEST
-    cfg.MODEL.DEVICE, cfg.SOLVER.AMP = "auto", inherited.SOLVER.AMP
+    cfg, fresh = base.config.clone(), get_config()
+    fresh.SOLVER.AMP, cfg.MODEL.DEVICE = cfg.SOLVER.AMP, "auto"
+    cfg.update({key: fresh[key] for key in _OF_ONE_RUN})
     merge_file(cfg, "tfa_fc")  # so that a user's file need only say what it changes
     merge_file(cfg, config_file or DEFAULT_METHOD)
     cfg.MODEL.WEIGHTS = base.name
@@ -54,7 +56,7 @@ def fine_tuning_config(
 
 def prediction_config(model: ModelFile, options: Sequence[str] = ()) -> CfgNode:
     cfg = model.config.clone()
-    cfg.MODEL.DEVICE = "auto"
+    cfg.MODEL.DEVICE, cfg.MODEL.ROI_HEADS.LOSSES = "auto", []
     merge_options(cfg, options)
     if fixed := [key for key in options[::2] if key not in PREDICTION_KEYS.split()]:
         allowed = ", ".join(PREDICTION_KEYS.split())
@@ -65,5 +67,6 @@ def prediction_config(model: ModelFile, options: Sequence[str] = ()) -> CfgNode:
 def _finish(cfg: CfgNode, options: Sequence[str]) -> CfgNode:
     merge_options(cfg, options)
     check_config(cfg)
+    cfg.MODEL.IMPORTS = sorted({*cfg.MODEL.IMPORTS, *(m.name for m in imported_modules())})
     adopt_pixel_statistics(cfg)
     return cfg

@@ -3,9 +3,11 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from detectron2.config import CfgNode
 
+from fsdet import workers
 from fsdet.checkpoint.building import build_model, load_weights, restore_model
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
 from fsdet.checkpoint.pretrained import load_trunk
@@ -17,6 +19,7 @@ from fsdet.data.selection import class_counts
 from fsdet.data.shots import save_shots
 from fsdet.data.training_set import TrainingSet
 from fsdet.engine import hooks, run_folder
+from fsdet.engine.features import FeatureStore
 from fsdet.engine.run_folder import fingerprint
 from fsdet.engine.solver import fit_schedule
 from fsdet.engine.trainer import Trainer
@@ -35,9 +38,11 @@ def run_training(
     out: Path,
     resume: bool,
     overwrite: bool,
+    features: FeatureStore | None = None,
 ) -> ModelFile:
     """Train from `start`, or from a trunk's weights. `cfg` is filled in along the way."""
-    run_folder.check_available(out, resume, overwrite)
+    if workers.rank() == 0:
+        run_folder.check_available(out, resume, overwrite)
     _set_classes(cfg, dataset, start)
     dataset, digests = check_images(dataset)
     data = TrainingSet(dataset, cfg)
@@ -63,16 +68,38 @@ def run_training(
         trained_on=tuple(sorted({*start.trained_on, *digests})),
         name=str(out / run_folder.MODEL),
     )
-    trainer = Trainer(cfg, model, data)
+    trainer = Trainer(cfg, model, data, features)
+    if workers.rank() > 0:
+        return _follow(trainer, result)
     with run_folder.claim(out, identity, resume, overwrite):
         if resume and (finished := _finished_model(out, result)):
             log.info("%s is already finished.", out)
-            return finished
+            return workers.from_first(finished)
         _describe(trainer, dataset, len(data.tiles), result)
         write_text(out / run_folder.CONFIG, cfg.dump())
         if cfg.MODEL.ROI_HEADS.NOVEL_CLASSES:
             save_shots(dataset, out / run_folder.SHOTS)
-        return _train_and_save(trainer, result, out)
+        return workers.from_first(_train_and_save(trainer, result, out))
+
+
+def _follow(trainer: Trainer, result: ModelFile) -> ModelFile:
+    """Train beside the first worker, which alone reads and writes the folder."""
+    message: Any = workers.from_first(None)
+    if isinstance(message, ModelFile):  # the run was already finished
+        return message
+    trainer.train(_restore(trainer, message, Path(result.name)), trainer.solver.MAX_ITER)
+    return workers.from_first(result)
+
+
+def _restore(trainer: Trainer, saved: dict[str, Any], path: Path) -> int:
+    """Take up a checkpoint, if `saved` is not empty, and return the number of steps done."""
+    if not saved:
+        return 0
+    load_weights(trainer.model, ModelFile.from_content(saved, path).weights, str(path))
+    trainer.optimizer.load_state_dict(saved["optimizer"])
+    trainer.feed.load_state_dict(saved.get("feed", {}))
+    log.info("Resuming after step %d.", saved["step"])
+    return saved["step"]
 
 
 def _set_classes(cfg: CfgNode, dataset: Dataset, start: ModelFile | None) -> None:
@@ -137,13 +164,8 @@ def _describe(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFile)
 def _train_and_save(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
     model, solver, heads = trainer.model, trainer.solver, result.config.MODEL.ROI_HEADS
     checkpoint, metrics = out / run_folder.CHECKPOINT, hooks.Metrics(out / run_folder.METRICS)
-    done = 0
-    if checkpoint.is_file():
-        saved = read_tensor_file(checkpoint)
-        load_weights(model, ModelFile.from_content(saved, checkpoint).weights, str(checkpoint))
-        trainer.optimizer.load_state_dict(saved["optimizer"])
-        done, metrics.rows = saved["step"], saved["metrics"]
-        log.info("Resuming after step %d.", done)
+    saved = workers.from_first(read_tensor_file(checkpoint) if checkpoint.is_file() else {})
+    done, metrics.rows = _restore(trainer, saved, checkpoint), saved.get("metrics", [])
 
     def snapshot(step: int) -> ModelFile:
         weights = model.state_dict()
@@ -153,7 +175,7 @@ def _train_and_save(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile
 
     def save_checkpoint(step: int) -> None:
         state = {"step": step, "optimizer": trainer.optimizer.state_dict(), "metrics": metrics.rows}
-        snapshot(step).save(checkpoint, **state)
+        snapshot(step).save(checkpoint, feed=trainer.feed.state_dict(), **state)
 
     trainer.register_hooks(
         [

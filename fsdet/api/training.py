@@ -15,6 +15,7 @@ from fsdet.data.names import class_key, index_by_key
 from fsdet.data.records import Dataset
 from fsdet.data.selection import without_classes, without_unlabelled
 from fsdet.engine import run_folder
+from fsdet.engine.features import FeatureStore
 from fsdet.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ def adapt(
     *,
     resume: bool = False,
     overwrite: bool = False,
+    features: FeatureStore | None = None,
 ) -> ModelFile:
     """Give `base` the classes of `shots` that it lacks, and fine-tune on every label there."""
     shots = without_unlabelled(shots)
@@ -65,4 +67,4 @@ def adapt(
     if Path(base.name).resolve() == (out / run_folder.MODEL).resolve():
         raise UserError(f"Writing to {out} would replace the base model. Choose another folder.")
     start = surgery.randinit(base, shots.classes, cfg.SEED)
-    return run_training(cfg.clone(), shots, start, out, resume, overwrite)
+    return run_training(cfg.clone(), shots, start, out, resume, overwrite, features)

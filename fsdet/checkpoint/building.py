@@ -5,14 +5,23 @@ from collections.abc import Iterable
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
+from detectron2.modeling import (
+    BACKBONE_REGISTRY,
+    META_ARCH_REGISTRY,
+    PROPOSAL_GENERATOR_REGISTRY,
+    ROI_HEADS_REGISTRY,
+)
 from torch import Tensor, nn
 
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.config.checks import check_config, lookup
+from fsdet.config.extensions import imported_modules
 from fsdet.errors import UserError
+from fsdet.modeling.classifier import LOSS_REGISTRY
 from fsdet.modeling.meta_arch import FewShotRCNN
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY
+from fsdet.modeling.roi_heads import FewShotROIHeads
+from fsdet.modeling.rpn import SparseRPN
 from fsdet.runtime import choose_device
 
 log = logging.getLogger(__name__)
@@ -25,19 +34,20 @@ _MAY_GO = (CLASSIFIER, f"{PREDICTOR}cls_score.bias")
 # Settings that change what weights mean without changing their shapes.
 _BOUND_TO_WEIGHTS = """MODEL.BOXES MODEL.PIXEL_MEAN MODEL.PIXEL_STD INPUT.FORMAT
     MODEL.RESNETS.STRIDE_IN_1X1 MODEL.RPN.BBOX_REG_WEIGHTS MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS"""
+_PARTS = {
+    "MODEL.META_ARCHITECTURE": (META_ARCH_REGISTRY, FewShotRCNN),
+    "MODEL.BACKBONE.NAME": (BACKBONE_REGISTRY, None),
+    "MODEL.PROPOSAL_GENERATOR.NAME": (PROPOSAL_GENERATOR_REGISTRY, SparseRPN),
+    "MODEL.ROI_HEADS.NAME": (ROI_HEADS_REGISTRY, FewShotROIHeads),
+    "MODEL.ROI_HEADS.OUTPUT_LAYER": (OUTPUT_LAYER_REGISTRY, None),
+    "MODEL.ROI_HEADS.LOSSES": (LOSS_REGISTRY, None),
+}
 
 
 def build_model(cfg: CfgNode) -> FewShotRCNN:
     """A model on `cfg`'s device, with weights drawn from `cfg.SEED`."""
     check_config(cfg)
-    for key, registry in (
-        ("MODEL.META_ARCHITECTURE", META_ARCH_REGISTRY),
-        ("MODEL.BACKBONE.NAME", BACKBONE_REGISTRY),
-        ("MODEL.ROI_HEADS.OUTPUT_LAYER", OUTPUT_LAYER_REGISTRY),
-    ):
-        if lookup(cfg, key) not in registry:
-            known = ", ".join(name for name, _ in registry)
-            raise UserError(f"{key} is {lookup(cfg, key)!r}, which is none of: {known}.")
+    _check_parts(cfg)
     device = choose_device(cfg.MODEL.DEVICE)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(cfg.SEED)
@@ -49,6 +59,28 @@ def build_model(cfg: CfgNode) -> FewShotRCNN:
                 "Start it from a shipped model, as with `_BASE_: small`."
             ) from error
     return model.to(device)
+
+
+def _check_parts(cfg: CfgNode) -> None:
+    """Each part that the config names must be registered, and be of the kind that fits here."""
+    for key, (registry, kind) in _PARTS.items():
+        fitting = [name for name, part in registry if kind is None or _is_a(part, kind)]
+        value = lookup(cfg, key)
+        for name in value if isinstance(value, list) else [value]:
+            if name in fitting:
+                continue
+            message = f"{key} is {name!r}, which is none of: {', '.join(fitting) or '(none)'}."
+            imported = {module.name for module in imported_modules()}
+            if lacking := [module for module in cfg.MODEL.IMPORTS if module not in imported]:
+                message += (
+                    f" The model was trained with the module {' and '.join(lacking)}, which is "
+                    "never imported unasked. If you trust it, pass it with --import."
+                )
+            raise UserError(message)
+
+
+def _is_a(part: object, kind: type) -> bool:
+    return isinstance(part, type) and issubclass(part, kind)
 
 
 def restore_model(file: ModelFile, cfg: CfgNode) -> FewShotRCNN:

@@ -33,6 +33,19 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     """Let the command take what `split_options` finds."""
     parser.epilog = "KEY VALUE pairs set config keys, as in MODEL.DEVICE cpu."
     parser.set_defaults(options=[])
+    add_import(parser)
+
+
+def add_import(parser: argparse.ArgumentParser) -> None:
+    about = "a .py file or module of yours that registers a loss, head or config key; repeatable"
+    parser.add_argument(
+        "--import", dest="imports", action="append", default=[], metavar="MODULE", help=about
+    )
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    about = "processes that share each batch, one for each GPU; not needed under torchrun"
+    parser.add_argument("--num-gpus", type=int, default=1, metavar="N", help=about)
 
 
 def add_novel(parser: argparse.ArgumentParser, about: str) -> None:
@@ -58,6 +71,7 @@ def add_run(parser: argparse.ArgumentParser, configs: str) -> None:
     )
     parser.add_argument("--config-file", metavar="F", help=f"a path, or a shipped name: {configs}")
     parser.add_argument("--resume", action="store_true", help="go on with the run in --out")
+    add_workers(parser)
     add_options(parser)
 
 

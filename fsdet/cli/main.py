@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from fsdet import __version__
-from fsdet.cli import arguments, console
+from fsdet.cli import arguments, launching
 
 _COMMANDS = (
     "demo",
@@ -42,4 +42,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     if options and "options" not in args:
         parser.error(f"this command runs no model, so takes no config keys such as {options[0]}")
     args.options = options
-    return console.run(lambda: args.run(args), f"fsdet {args.command}")
+    return launching.launch(args.run, args, f"fsdet {args.command}")

@@ -4,19 +4,23 @@ import argparse
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from detectron2.config import CfgNode
 
+from fsdet import workers
 from fsdet.api.configuring import PREDICTION_KEYS, training_config
 from fsdet.api.detector import Detector
 from fsdet.api.training import train
-from fsdet.cli import arguments, console
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.cli import arguments, launching
 from fsdet.config.checks import lookup
 from fsdet.data.imagery import check_images
 from fsdet.data.loading import load_dataset
 from fsdet.engine.run_folder import MODEL
 from fsdet.errors import UserError
+from fsdet.evaluation.detections import Detections
 from fsdet.files import write_json
 from fsdet.report.tables import scores_table
 
@@ -24,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__, epilog="KEY VALUE pairs set config keys.")
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config-file", required=True, metavar="F", help="a path or shipped name")
     parser.add_argument(
         "--eval-only",
@@ -33,15 +37,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--resume", action="store_true", help="go on with the run in OUTPUT_DIR")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in OUTPUT_DIR")
-    parser.add_argument("--num-gpus", type=int, choices=[0, 1], help="training is in one process")
+    arguments.add_workers(parser)
+    arguments.add_options(parser)
     parser.add_argument("--opts", action="store_true", help=argparse.SUPPRESS)  # FsDet's habit
     arguments.add_boxes(parser)
     words, options = arguments.split_options(list(sys.argv[1:] if argv is None else argv))
     args = parser.parse_args(words)
-    return console.run(lambda: _run(args, options), "train_net.py")
+    args.options = options
+    return launching.launch(_run, args, "train_net.py")
 
 
-def _run(args: argparse.Namespace, options: list[str]) -> None:
+def _run(args: argparse.Namespace) -> None:
+    options = args.options
     cfg = training_config(args.config_file, options, args.boxes)
     out, boxes = Path(cfg.OUTPUT_DIR), cfg.MODEL.BOXES
     tests = {
@@ -53,21 +60,24 @@ def _run(args: argparse.Namespace, options: list[str]) -> None:
             raise UserError("DATASETS.TEST is empty, so there is nothing to score.")
         if "MODEL.WEIGHTS" in options[::2]:
             model = Path(cfg.MODEL.WEIGHTS)
+        trained = ModelFile.load(model)
     elif len(cfg.DATASETS.TRAIN) == 1:
         dataset = load_dataset(cfg.DATASETS.TRAIN[0], "train", boxes=boxes)
-        train(cfg, dataset, out, resume=args.resume, overwrite=args.overwrite)
+        trained = train(cfg, dataset, out, **arguments.rerun(args))
     else:
         raise UserError(f"DATASETS.TRAIN must name one dataset, not {list(cfg.DATASETS.TRAIN)}.")
 
     results = {}
-    detector = Detector.load(model, _test_options(cfg))
+    detector = Detector(trained, _test_options(cfg))
     detector.card.check_boxes(boxes)
     for name, dataset in tests.items():
         log.info("Scoring %s on %s", model, dataset.source)
-        scores = detector.evaluate(dataset, cfg.TEST.METRIC)
+        share = replace(dataset, records=list(workers.share(dataset.records)))
+        found = Detections.concatenate(workers.gather(detector.detect_dataset(share)))
+        scores = detector.score(found, dataset, cfg.TEST.METRIC)
         results[name] = scores.to_json()
         print(f"{name}\n{scores_table(scores)}")
-    if results and model == out / MODEL:
+    if results and model == out / MODEL and workers.rank() == 0:
         write_json(out / "scores.json", results)
 
 

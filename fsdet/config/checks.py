@@ -21,8 +21,6 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "MODEL.MASK_ON": (False,),
     "MODEL.KEYPOINT_ON": (False,),
     "MODEL.LOAD_PROPOSALS": (False,),
-    "MODEL.PROPOSAL_GENERATOR.NAME": ("SparseRPN",),
-    "MODEL.ROI_HEADS.NAME": ("FewShotROIHeads",),
     "MODEL.ANCHOR_GENERATOR.NAME": ("DefaultAnchorGenerator",),
     "MODEL.RPN.HEAD_NAME": ("StandardRPNHead",),
     "MODEL.RPN.CONV_DIMS": ([-1],),

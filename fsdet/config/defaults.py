@@ -2,10 +2,14 @@
 
 from detectron2.config import CfgNode, get_cfg
 
+from fsdet.config.extensions import config_extensions
+
 
 def get_config() -> CfgNode:
     cfg = get_cfg()
     add_fsdet_config(cfg)
+    for add_keys in config_extensions:
+        add_keys(cfg)
     return cfg
 
 
@@ -45,6 +49,8 @@ def _add_model(model: CfgNode) -> None:
     model.ROI_HEADS.FREEZE_FEAT = False
     model.ROI_HEADS.OUTPUT_LAYER = "FastRCNNOutputLayers"  # or CosineSimOutputLayers
     model.ROI_HEADS.COSINE_SCALE = 20.0
+    model.ROI_HEADS.LOSSES = []  # names in LOSS_REGISTRY
+    model.IMPORTS = []  # filled in: the modules that `--import` brought to training
 
     # Filled in from the data and the model file, with NUM_CLASSES.
     model.ROI_HEADS.CLASS_NAMES = []

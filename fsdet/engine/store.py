@@ -20,9 +20,9 @@ class _OnDisk(NamedTuple):
 
 
 class TensorStore:
-    """First come, first kept. Training visits its images in a cycle, so evicting cannot help.
+    """First come, first kept: a run visits its images in a cycle, so evicting cannot help it.
 
-    The file has no name: however the process ends, the system takes it back.
+    Only what earlier runs left in memory makes way. The file has no name: however the process ends, the system takes it back.
     """
 
     def __init__(self, memory_bytes: float, disk_bytes: float, folder: Path) -> None:
@@ -30,10 +30,23 @@ class TensorStore:
         self.memory_used = self.disk_used = 0
         self._entries: dict[Hashable, Tensor | _OnDisk] = {}
         self._file: IO[bytes] | None = None
+        self._left_over: dict[Hashable, int] = {}  # sizes of what this run has yet to ask for
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def start_run(self) -> None:
+        in_memory = {k: v for k, v in self._entries.items() if isinstance(v, Tensor)}
+        self._left_over |= {key: tensor.nbytes for key, tensor in in_memory.items()}
+        self._entries, self.disk_used = {**in_memory}, 0
 
     def put(self, key: Hashable, tensor: Tensor) -> bool:
         """Keep `tensor` if there is room, and say whether there was."""
         size = tensor.nbytes
+        while self._left_over and self.memory_used + size > self._memory_budget:
+            oldest = next(iter(self._left_over))
+            self.memory_used -= self._left_over.pop(oldest)
+            del self._entries[oldest]
         if self.memory_used + size <= self._memory_budget:
             self._entries[key] = tensor
             self.memory_used += size
@@ -44,6 +57,7 @@ class TensorStore:
 
     def get(self, key: Hashable) -> Tensor:
         entry = self._entries[key]
+        self._left_over.pop(key, None)
         if isinstance(entry, Tensor):
             return entry
         assert self._file is not None

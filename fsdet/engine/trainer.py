@@ -7,10 +7,11 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.engine import TrainerBase
 
+from fsdet import workers
 from fsdet.data.training_set import TrainingSet
+from fsdet.engine.features import FeatureStore
 from fsdet.engine.feeding import FeatureCache, Feed, ImageFeed
 from fsdet.engine.solver import build_optimizer, learning_rate
-from fsdet.engine.store import TensorStore
 from fsdet.errors import UserError
 from fsdet.modeling.meta_arch import FewShotRCNN
 from fsdet.runtime import has_bfloat16
@@ -19,13 +20,26 @@ from fsdet.runtime import has_bfloat16
 class Trainer(TrainerBase):
     """Nothing random outlives a step, so a resume needs only weights and optimiser state."""
 
-    def __init__(self, cfg: CfgNode, model: FewShotRCNN, data: TrainingSet) -> None:
+    def __init__(
+        self,
+        cfg: CfgNode,
+        model: FewShotRCNN,
+        data: TrainingSet,
+        features: FeatureStore | None = None,
+    ) -> None:
+        """`features` is a store that other runs use too."""
         super().__init__()
+        if cfg.SOLVER.IMS_PER_BATCH % workers.count():
+            raise UserError(
+                f"SOLVER.IMS_PER_BATCH is {cfg.SOLVER.IMS_PER_BATCH}, which {workers.count()} "
+                "workers cannot share evenly."
+            )
         self.model, self.solver, self._seed = model.train(), cfg.SOLVER, cfg.SEED
         self.optimizer = build_optimizer(cfg, model)
         self._parameters = [p for group in self.optimizer.param_groups for p in group["params"]]
         self.mixed_precision = cfg.SOLVER.AMP.ENABLED and has_bfloat16(model.device)
-        self.feed = _build_feed(cfg, model, data)
+        self._own_features = FeatureStore(cfg, Path(cfg.OUTPUT_DIR))
+        self.feed = _build_feed(cfg, model, data, features or self._own_features, bool(features))
 
     def run_step(self) -> None:
         rate = learning_rate(self.solver, self.iter)
@@ -35,6 +49,7 @@ class Trainer(TrainerBase):
             losses = self._accumulate_gradients()
         except FloatingPointError as error:
             raise self.divergence(self.iter, str(error)) from error
+        workers.average_gradients(self._parameters)
         if self.solver.CLIP_GRADIENTS.ENABLED:
             clip = self.solver.CLIP_GRADIENTS
             torch.nn.utils.clip_grad_norm_(
@@ -65,6 +80,7 @@ class Trainer(TrainerBase):
                 losses = self.model(piece)
             values = torch.stack(list(losses.values())) * (len(piece) / len(batch))
             values.sum().backward()
+            values = workers.total(values) / workers.count()
             for name, value in zip(losses, values.tolist(), strict=True):
                 if not math.isfinite(value):
                     raise FloatingPointError(f"{name} is {value}")
@@ -76,15 +92,16 @@ class Trainer(TrainerBase):
 
     def after_train(self) -> None:
         self.feed.close()
+        self._own_features.tensors.close()
         super().after_train()
 
 
-def _build_feed(cfg: CfgNode, model: FewShotRCNN, data: TrainingSet) -> Feed:
+def _build_feed(
+    cfg: CfgNode, model: FewShotRCNN, data: TrainingSet, store: FeatureStore, shared: bool
+) -> Feed:
     if "backbone" in model.frozen:
-        store = TensorStore(
-            cfg.CACHE.MEMORY_GB * 1e9, cfg.CACHE.DISK_GB * 1e9, Path(cfg.OUTPUT_DIR)
-        )
-        return FeatureCache(data, cfg.SOLVER.IMS_PER_BATCH, model, store)
+        store.start_run(cfg, model)
+        return FeatureCache(data, cfg.SOLVER.IMS_PER_BATCH, model, store, shared)
     # On a CPU the model already has every core, and a reader thread only stalls it.
-    workers = cfg.DATALOADER.NUM_WORKERS if model.device.type == "cuda" else 0
-    return ImageFeed(data, cfg.SOLVER.IMS_PER_BATCH, workers)
+    readers = cfg.DATALOADER.NUM_WORKERS if model.device.type == "cuda" else 0
+    return ImageFeed(data, cfg.SOLVER.IMS_PER_BATCH, readers)

@@ -2,14 +2,23 @@
 
 import torch.nn.functional as F
 from detectron2.config import CfgNode
+from detectron2.utils.registry import Registry
 from torch import Tensor, nn
 
+from fsdet import workers
 from fsdet.data.long_tail import tail_classes
 from fsdet.modeling.fgo2d.cbc import ClassBalanceCorrection, InverseFrequencyWeights
 from fsdet.modeling.fgo2d.ecl import ContrastiveLoss
 from fsdet.modeling.hald.amecc import AsymmetricMargin
 from fsdet.modeling.hald.ladcw import LossAwareWeights
 from fsdet.modeling.output_layers import FastRCNNOutputLayers
+
+LOSS_REGISTRY = Registry("LOSS")
+LOSS_REGISTRY.__doc__ = """Further losses on RoIs, chosen by name in `MODEL.ROI_HEADS.LOSSES`.
+
+Each is a module built as `cls(cfg)`. It takes (N, FC_DIM) features, (N, classes + 1) logits and
+(N,) labels, with background last, and returns a dict of named scalars.
+"""
 
 
 class Classifier(nn.Module):
@@ -47,6 +56,8 @@ class Classifier(nn.Module):
                 counts, features, ecl.TEMPERATURE, ecl.FORM, ecl.PULL, ecl.PUSH
             )
 
+        self.further = nn.ModuleDict({name: LOSS_REGISTRY.get(name)(cfg) for name in heads.LOSSES})
+
     def forward(self, predictor: FastRCNNOutputLayers, features: Tensor) -> Tensor:
         """(N, classes + 1) logits, the same in training and prediction."""
         if self.cbc is None:
@@ -58,14 +69,17 @@ class Classifier(nn.Module):
     def losses(
         self, predictor: FastRCNNOutputLayers, features: Tensor, labels: Tensor
     ) -> dict[str, Tensor]:
-        plain = F.cross_entropy(self.margin(self(predictor, features)), labels, reduction="none")
+        logits = self(predictor, features)
+        plain = F.cross_entropy(self.margin(logits), labels, reduction="none")
         weighted = plain
         for weighting in self.weightings.values():
             weighted = weighted * weighting(plain, labels)
-        losses = {"loss_cls": weighted.sum() / max(1, len(labels))}
+        losses = {"loss_cls": weighted.sum() / workers.mean_length(labels)}
         if self.cbc is not None:
             losses["loss_cbc"] = self.cbc_weight * self.cbc.loss(features, labels)
             self.cbc.update(features, labels)
         if self.ecl is not None:
             losses["loss_ecl"] = self.ecl_weight * self.ecl(features, labels)
+        for loss in self.further.values():
+            losses |= loss(features, logits, labels)
         return losses

@@ -31,7 +31,7 @@ class FewShotRCNN(nn.Module):
     """Faster R-CNN with Detectron2's inputs, outputs and state dict, whose parts can be frozen.
 
     Besides "image" and "instances", a training input may hold "ignored", (N, 4) regions that are
-    not background, and "seed", for sampling. An `Example` from `precompute` can take its place.
+    not background, and "seed", for sampling. An `Example` from a cache can take its place.
     """
 
     pixel_mean: Tensor
@@ -132,18 +132,16 @@ class FewShotRCNN(nn.Module):
         return example
 
     @torch.no_grad()
-    def precompute(self, inputs: dict[str, Any]) -> Example:
-        """Run the stages whose results training cannot change, and drop what only they read."""
+    def precompute(self, example: Example) -> None:
+        """Run the later stages whose results training cannot change; drop what only they read."""
         assert self.training and "backbone" in self.frozen
-        example = self.extract(inputs)
         if "rpn" not in self.frozen:
             example.anchor_matches = self.proposal_generator.match_anchors(example)
-            return example
+            return
         self.roi_heads.set_candidates(example, self.proposal_generator.propose(example))
         if "box_head" in self.frozen and example.candidates is not None:
             example.candidate_features = self.roi_heads.describe([example], [example.candidates])
             example.pyramid = None
-        return example
 
     def _extract(self, examples: list[Example]) -> None:
         """Turn images into pyramids. Each is padded alone, so its batch cannot change it."""

@@ -9,6 +9,7 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY
 from torch import Tensor, nn
 
+from fsdet import workers
 from fsdet.geometry.kinds import BOX_KINDS, BoxKind, Coder
 from fsdet.geometry.pooling import pool
 from fsdet.modeling.box_head import ChannelsLastBoxHead
@@ -130,7 +131,7 @@ class FewShotROIHeads(nn.Module):
         box_loss = F.smooth_l1_loss(deltas, targets, beta=self.smooth_l1_beta, reduction="sum")
         return {
             **self.classifier.losses(self.box_predictor, features, labels),
-            "loss_box_reg": box_loss * (self.box_loss_weight / max(1, len(labels))),
+            "loss_box_reg": box_loss * (self.box_loss_weight / workers.mean_length(labels)),
         }
 
     def detect(

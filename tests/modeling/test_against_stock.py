@@ -71,7 +71,11 @@ def test_losses_gradients_and_steps_equal_stock(monkeypatch, files, options):
     trainer = Trainer(cfg, ours, data=None)
     trainer.feed, trainer.storage = FixedFeed(batches), EventStorage()
     if "backbone" in ours.frozen:
-        trainer.feed = FixedFeed([list(map(ours.precompute, batch)) for batch in batches])
+        cached = [list(map(ours.extract, batch)) for batch in batches]
+        for examples in cached:
+            for example in examples:
+                ours.precompute(example)
+        trainer.feed = FixedFeed(cached)
 
     for trainer.iter, batch in enumerate(batches):
         seed_stock_sampling(monkeypatch, batch)

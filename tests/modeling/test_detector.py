@@ -108,5 +108,6 @@ def test_an_ignored_object_is_never_drawn_as_background():
 
 def test_every_one_of_thousands_of_objects_is_a_positive():
     model = tiny_model(tiny_config("small oriented tfa_fc", "SOLVER.MULTIPLIER.BOX_HEAD 1"))
-    example = model.precompute(made_up_input(0, (1024, 1024), objects=3000, boxes="oriented"))
+    example = model.extract(made_up_input(0, (1024, 1024), objects=3000, boxes="oriented"))
+    model.precompute(example)
     assert set(example.candidate_matches.objects.tolist()) == set(range(3000))

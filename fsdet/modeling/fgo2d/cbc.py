@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fsdet import workers
 from fsdet.modeling.output_layers import FastRCNNOutputLayers
 
 
@@ -66,17 +67,18 @@ class ClassBalanceCorrection(nn.Module):
     def loss(self, features: Tensor, labels: Tensor) -> Tensor:
         """Eq. 6, summed over tail RoIs and divided by all RoIs."""
         distances, heads = self._distances(F.normalize(features[self.is_tail[labels]], dim=1))
+        rois = workers.mean_length(labels)
         if distances.numel() == 0:
             return features.new_zeros(())
         spread = distances.amin(dim=1) + distances.sum(dim=1) / (self.rho or len(heads))
-        return (1 / (spread + 0.01)).sum() / len(labels)
+        return (1 / (spread + 0.01)).sum() / rois
 
     @torch.no_grad()
     def update(self, features: Tensor, labels: Tensor) -> None:
         """Call after the logits, so that a batch's labels cannot reach its own scores."""
         members = F.one_hot(labels, len(self.is_tail))[:, :-1].T.float()
-        counts = members.sum(dim=1, keepdim=True)
-        batch_means = members @ F.normalize(features, dim=1) / counts.clamp(min=1)
+        counts = workers.total(members.sum(dim=1, keepdim=True))
+        batch_means = workers.total(members @ F.normalize(features, dim=1)) / counts.clamp(min=1)
         fresh = torch.where(self.seen[:, None], 1 - self.momentum, 1.0) * (counts > 0)
         self.means.lerp_(batch_means, fresh)
         self.seen |= counts[:, 0] > 0

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fsdet import workers
+
 
 class LossAwareWeights(nn.Module):
     """Weighs each class, background included, by how its running loss compares with the rest."""
@@ -25,8 +27,8 @@ class LossAwareWeights(nn.Module):
         """Take in a batch's (N,) cross-entropies, and return the (N,) weights of Eq. 11."""
         members = F.one_hot(labels, len(self.weights)).to(losses.dtype)
         fresh = 1 - self.momentum
-        self.cum_loss.lerp_(losses @ members, fresh)  # Eq. 5
-        self.cum_count.lerp_(members.sum(dim=0), fresh)  # Eq. 6
+        self.cum_loss.lerp_(workers.total(losses @ members), fresh)  # Eq. 5
+        self.cum_count.lerp_(workers.total(members.sum(dim=0)), fresh)  # Eq. 6
         average = self.cum_loss / (self.cum_count + self.eps)  # Eq. 7
         raw = average / (average.mean() + self.eps)  # Eq. 8
         self.weights.lerp_(raw.clamp(1, self.max_weight), fresh)  # Eq. 9 and 10
