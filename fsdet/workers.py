@@ -68,7 +68,7 @@ def from_first(value: T) -> T:
 
 @contextmanager
 def joined(meeting: str = "env://") -> Iterator[None]:
-    """Join the workers that `RANK`, `LOCAL_RANK` and `WORLD_SIZE` describe, as torchrun sets them."""
+    """Join the workers that torchrun's `RANK`, `LOCAL_RANK` and `WORLD_SIZE` describe."""
     local = int(os.environ["LOCAL_RANK"])
     if local < torch.cuda.device_count():
         torch.cuda.set_device(local)

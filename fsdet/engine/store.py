@@ -22,7 +22,8 @@ class _OnDisk(NamedTuple):
 class TensorStore:
     """First come, first kept: a run visits its images in a cycle, so evicting cannot help it.
 
-    Only what earlier runs left in memory makes way. The file has no name: however the process ends, the system takes it back.
+    Only what earlier runs left in memory makes way. The file has no name: however the
+    process ends, the system takes it back.
     """
 
     def __init__(self, memory_bytes: float, disk_bytes: float, folder: Path) -> None:
