@@ -10,7 +10,7 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["fsdet", "fsdet.*"]), "fsdet.configs"],
     package_dir={"fsdet.configs": "configs"},
-    package_data={"fsdet.configs": ["**/*.yaml"]},
+    package_data={"fsdet.configs": ["**/*.yaml"], "fsdet.report": ["templates/*"]},
     include_package_data=False,
     # Detectron2 is needed too, but its makers do not publish it on PyPI. See docs/install.md.
     install_requires=[

@@ -53,6 +53,7 @@ def wheel(source, tmp_path_factory):
 def test_the_wheel_holds_every_module_and_config_and_nothing_else(source, wheel):
     modules = {str(path.relative_to(source)) for path in source.glob("fsdet/**/*.py")}
     configs = {f"fsdet/{path.relative_to(source)}" for path in source.glob("configs/**/*.yaml")}
+    modules |= {str(path.relative_to(source)) for path in source.glob("fsdet/report/templates/*")}
     assert configs
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == modules | configs
 

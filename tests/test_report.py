@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -89,3 +91,15 @@ def test_panels_of_unequal_size_are_saved_in_order_as_rgb(tmp_path):
     assert reds.max() < blues.min()
     with pytest.raises(UserError, match=r"\.png"):
         save_picture(red, tmp_path / "red.txt")
+
+
+def test_scores_table_adds_rates_at_thresholds_and_drops_what_partial_labels_cannot_tell():
+    assert cells(scores_table(score(FOUND, DATASET, thresholds=0.85)))[::4] == [
+        "class (voc07) objects AP50 threshold recall precision false/image",
+        "all 2 100.0 50.0 100.0 0.00",
+    ]
+    partial = score(FOUND, replace(DATASET, coverage="partial"), thresholds=0.85)
+    assert cells(scores_table(partial))[:2] == [
+        "class objects threshold recall",
+        "007 1 0.850 100.0",
+    ]

@@ -1,6 +1,6 @@
 """Which detections overlap which objects, and by how much."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -25,8 +25,10 @@ class Overlaps:
         return Overlaps(self.detections[rows], self.objects[rows], self.ious[rows])
 
 
-def find_overlaps(ranking: Ranking, truth: Truth, boxes: BoxKindName) -> Overlaps:
-    """Every pair of one image and class that reaches `MIN_IOU`.
+def find_overlaps(
+    ranking: Ranking, truth: Truth, boxes: BoxKindName, min_iou: float = MIN_IOU
+) -> Overlaps:
+    """Every pair of one image and class that reaches `min_iou`.
 
     Upright data compares hulls, and so does an object whose angle is not known.
     """
@@ -43,10 +45,17 @@ def find_overlaps(ranking: Ranking, truth: Truth, boxes: BoxKindName) -> Overlap
     ious = _iou(shared, _box_areas(a), _box_areas(b), crowd)
     if boxes == "oriented":
         exact = ~truth.hull_only[true]
-        ious[exact] = _polygon_ious(
-            ranking.polygons, found[exact], truth.polygons, true[exact], shared[exact], crowd[exact]
-        )
-    return Overlaps(found, true, ious)[ious >= MIN_IOU]
+        pairs = ranking.polygons, found[exact], truth.polygons, true[exact]
+        ious[exact] = _polygon_ious(*pairs, shared[exact], crowd[exact], min_iou)
+    return Overlaps(found, true, ious)[ious >= min_iou]
+
+
+def overlaps_of_any_class(
+    ranking: Ranking, truth: Truth, boxes: BoxKindName, min_iou: float = MIN_IOU
+) -> Overlaps:
+    ranking = replace(ranking, classes=np.zeros_like(ranking.classes))
+    truth = replace(truth, classes=np.zeros_like(truth.classes))
+    return find_overlaps(ranking, truth, boxes, min_iou)
 
 
 def _touching(
@@ -71,13 +80,14 @@ def _polygon_ious(
     b_rows: np.ndarray,
     shared_by_hulls: np.ndarray,
     crowd: np.ndarray,
+    min_iou: float,
 ) -> np.ndarray:
-    """IoU (P,) of `a[a_rows]` with `b[b_rows]`: exact where it can reach `MIN_IOU`, else 0."""
+    """IoU (P,) of `a[a_rows]` with `b[b_rows]`: exact where it can reach `min_iou`, else 0."""
     a, b = untangled(a), untangled(b)
     a_areas, b_areas = areas(a)[a_rows], areas(b)[b_rows]
     # Intersecting is the slow step, and this bound spares most pairs of neighbours from it.
     at_most = np.minimum.reduce([shared_by_hulls, a_areas, b_areas])
-    close = _iou(at_most, a_areas, b_areas, crowd) >= MIN_IOU
+    close = _iou(at_most, a_areas, b_areas, crowd) >= min_iou
     shared = np.zeros(len(close))
     shared[close] = shared_areas(a[a_rows[close]], b[b_rows[close]])
     return _iou(shared, a_areas, b_areas, crowd)

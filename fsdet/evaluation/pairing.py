@@ -1,8 +1,8 @@
 """Lining detections up with a dataset: which image, which class, and what is really there."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -25,6 +25,9 @@ class Truth:
     difficult: np.ndarray  # (M,) bool
     crowd: np.ndarray  # (M,) bool: an annotation's `ignore`
     hull_only: np.ndarray  # (M,) bool: drawn upright, so the polygon is only the object's hull
+
+    def __getitem__(self, rows: np.ndarray) -> "Truth":
+        return Truth(*(getattr(self, column.name)[rows] for column in fields(self)))
 
     @property
     def required(self) -> np.ndarray:
@@ -78,6 +81,22 @@ def image_positions(detections: Detections, records: Sequence[Record], source: s
     """(N,) int: the position in `records` of each detection's image."""
     names, rows = _distinct(detections.images)
     return np.array(_find_images(names, records, source), dtype=int)[rows]
+
+
+def class_thresholds(thresholds: Mapping[str, float] | float, names: Sequence[str]) -> list[float]:
+    """One for each of `names`, from one for all or one by class. A class without one has 0."""
+    if not isinstance(thresholds, Mapping):
+        return [thresholds] * len(names)
+    by_key = {class_key(name): threshold for name, threshold in thresholds.items()}
+    return [by_key.get(class_key(name), 0.0) for name in names]
+
+
+def places_in_groups(groups: np.ndarray) -> np.ndarray:
+    """For each row, how many rows of its group come before it."""
+    order = np.argsort(groups, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return places
 
 
 def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:

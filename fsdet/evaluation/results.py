@@ -1,8 +1,10 @@
-"""Result files: ours (.json, .csv), COCO's, and folders of VOC's or DOTA's."""
+"""Result files: ours (.json, .csv), COCO's, map layers, and folders of VOC's or DOTA's."""
 
+import gc
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from fsdet.data.names import class_key
 from fsdet.data.records import Dataset
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections, Row
+from fsdet.evaluation.layer_results import read_layer_results
 from fsdet.evaluation.spreadsheet import csv_text, read_csv
 from fsdet.files import write_text
 
@@ -36,8 +39,21 @@ def write_results(detections: Detections, path: Path) -> None:
     write_text(path, csv_text(detections) if suffix == ".csv" else _json_text(detections))
 
 
-def read_results(path: Path, dataset: Dataset) -> Detections:
-    """The detections in a file or folder. `dataset` gives COCO's numbers their meaning."""
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Searching millions of fresh lists for cycles would take as long as parsing them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
+def read_results(path: Path, dataset: Dataset, layer: str | None = None) -> Detections:
+    """The detections in a file or folder. `dataset` explains COCO's ids and map coordinates."""
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     if path.is_dir():
@@ -47,9 +63,11 @@ def read_results(path: Path, dataset: Dataset) -> Detections:
             return parse_file(path, partial(_read_json, dataset=dataset))
         case ".csv":
             return parse_file(path, read_csv)
+        case ".geojson" | ".gpkg" | ".shp":
+            return parse_file(path, partial(read_layer_results, dataset=dataset, layer_name=layer))
     raise UserError(
-        f"{path} is not a result file. Give a .json, a .csv, or the folder that holds VOC or "
-        "DOTA result files."
+        f"{path} is not a result file. Give a .json, a .csv, a map layer, or the folder that "
+        "holds VOC or DOTA result files."
     )
 
 

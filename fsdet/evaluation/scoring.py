@@ -13,6 +13,7 @@ from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import Coverage, Dataset
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import METRICS, MetricName, average_precision
+from fsdet.evaluation.pairing import class_thresholds, places_in_groups
 from fsdet.evaluation.tallies import Tally
 from fsdet.evaluation.verdicts import Verdicts, judge
 
@@ -63,6 +64,9 @@ class Scores:
         known = [value for value in values if value is not None]
         return fmean(known) if known else None
 
+    def threshold(self, name: str) -> float | None:
+        return None if name in self.not_in_model else self.thresholds[name]
+
     def tally(self, group: str = "all") -> Tally:
         """Recall, precision and false alarms of a group's classes together, at `thresholds`."""
         members = self.groups.get(group, ())
@@ -82,7 +86,7 @@ class Scores:
                 "groups": {group: self.tally(group).to_json() for group in self.groups},
                 "classes": {
                     name: tally.to_json()
-                    | {"threshold": self.thresholds[name], "best": self.best_thresholds[name]}
+                    | {"threshold": self.threshold(name), "best": self.best_thresholds[name]}
                     for name, tally in self.tallies.items()
                 },
             }
@@ -145,7 +149,9 @@ def summarise(
     if len(table) > 1:
         rows = {"AP": table.mean(axis=0), **rows, "AP75": table[rules.iou_thresholds.index(0.75)]}
 
-    least = _thresholds_by_name(thresholds, names)
+    least: dict[str, float] = {}
+    if thresholds is not None:
+        least = dict(zip(names, class_thresholds(thresholds, names), strict=True))
     return Scores(
         verdicts.metric,
         measures={measure: _by_name(names, row) for measure, row in rows.items()},
@@ -175,26 +181,7 @@ def _within_cap(verdicts: Verdicts, cap: int | None) -> np.ndarray:
     ranking = verdicts.ranking
     if cap is None:
         return np.ones(len(ranking.scores), dtype=bool)
-    return _places(ranking.images * len(verdicts.names) + ranking.classes) < cap
-
-
-def _thresholds_by_name(
-    thresholds: Mapping[str, float] | float | None, names: Sequence[str]
-) -> dict[str, float]:
-    if thresholds is None:
-        return {}
-    if not isinstance(thresholds, Mapping):
-        return dict.fromkeys(names, thresholds)
-    by_key = {class_key(name): threshold for name, threshold in thresholds.items()}
-    return {name: by_key.get(class_key(name), 0.0) for name in names}
-
-
-def _places(groups: np.ndarray) -> np.ndarray:
-    """For each row, how many rows of its group come before it."""
-    order = np.argsort(groups, kind="stable")
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return places
+    return places_in_groups(ranking.images * len(verdicts.names) + ranking.classes) < cap
 
 
 def _by_name(names: Sequence[str], values: np.ndarray) -> dict[str, float | None]:

@@ -70,9 +70,13 @@ class Curve:
         return Tally(self.objects, found, false_alarms, self.images)
 
     def best_threshold(self) -> float | None:
-        """The threshold of three decimals with the highest F1; of several, the lowest."""
+        """The threshold of three decimals with the highest F1."""
         if not (self.is_fully_labelled and self.hits.any()):
             return None
         candidates = np.unique(np.floor(1000 * self.scores[self.hits])) / 1000
         passed, found = self.counts(candidates)
-        return float(candidates[np.argmax(found / (passed + self.objects))])
+        best = np.argmax(found / (passed + self.objects))
+        # Any threshold down to the next score does as well here, and the middle is the safest.
+        next_score = self.scores[passed[best]] if passed[best] < len(self.scores) else np.inf
+        middle = np.ceil(500 * (candidates[best] + next_score) + 1e-6) / 1000
+        return float(min(middle, candidates[best]))

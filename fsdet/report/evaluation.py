@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from fsdet.evaluation.confusion import ConfusionTable
-from fsdet.evaluation.detections import Detections
+from fsdet.data.imagery import read_window
+from fsdet.evaluation.outcome import Outcome
 from fsdet.evaluation.results import write_results
-from fsdet.evaluation.scoring import Scores
 from fsdet.files import write_json, write_text
+from fsdet.report.crops import WindowReader
+from fsdet.report.evaluation_page import evaluation_page
 from fsdet.report.tables import confusion_text
 
 
-def save_evaluation(
-    folder: Path, scores: Scores, detections: Detections, confusion: ConfusionTable
-) -> None:
-    write_json(folder / "scores.json", scores.to_json())
-    write_results(detections, folder / "detections.json")
-    write_text(folder / "confusion.txt", confusion_text(confusion) + "\n")
+def save_evaluation(folder: Path, outcome: Outcome, reader: WindowReader = read_window) -> Path:
+    """Write the scores, detections, confusion table and report, and return the report's path."""
+    write_json(folder / "scores.json", outcome.scores.to_json())
+    write_results(outcome.detections, folder / "detections.json")
+    write_text(folder / "confusion.txt", confusion_text(outcome.confusion) + "\n")
+    write_text(report := folder / "report.html", evaluation_page(outcome, reader))
+    return report

@@ -39,6 +39,12 @@ def test_each_class_is_counted_at_its_own_threshold():
     assert result["at_thresholds"]["classes"]["plane"] == novel | {"threshold": 0.4, "best": 0.4}
 
 
+def test_the_best_threshold_lies_midway_between_right_and_wrong():
+    found = detections_of(("b", "plane", 0.9, BOX), ("b", "plane", 0.3, FAR))
+    best = score(found, DATASET, thresholds=0.5).best_thresholds
+    assert best == pytest.approx({"plane": 0.6, "ship": None, "tank": None}, abs=0.0011)
+
+
 def test_partial_labels_give_recall_only():
     result = score(FOUND, replace(DATASET, coverage="partial"), thresholds=THRESHOLDS).to_json()
     assert result["recall"] == pytest.approx(200 / 3)

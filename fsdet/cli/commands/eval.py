@@ -8,7 +8,6 @@ from pathlib import Path
 from fsdet.cli import arguments
 from fsdet.cli.data_arguments import add_data, read_data
 from fsdet.errors import UserError
-from fsdet.files import refuse_existing
 
 log = logging.getLogger(__name__)
 
@@ -20,54 +19,56 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--predictions",
         type=Path,
         metavar="P",
-        help="COCO results, a folder of VOC or DOTA results, or predict's output",
+        help="COCO results, a folder of VOC or DOTA results, or predict's file or map layer",
     )
+    parser.add_argument("--predictions-layer", metavar="NAME", help="where P has several")
     add_data(parser)
     arguments.add_novel(parser, "default: the model's novel classes")
     parser.add_argument("--metric", choices=["voc07", "voc12", "coco"], default="voc07")
+    parser.add_argument(
+        "--min-score",
+        type=float,
+        metavar="S",
+        help="for recall and precision (default: the model's thresholds, or all of a file)",
+    )
+    parser.add_argument(
+        "--area", type=Path, metavar="LAYER", help="fully labelled ground, within which to score"
+    )
+    parser.add_argument("--area-layer", metavar="NAME", help="where --area has several")
     parser.add_argument(
         "--confusion", action="store_true", help="also show which class was taken for which"
     )
     parser.add_argument("--json", action="store_true", help="print JSON")
     arguments.add_output(
-        parser, "a folder for the scores, detections and confusion table", metavar="DIR"
+        parser, "a folder for report.html, the scores and the detections", metavar="DIR"
     )
     arguments.add_options(parser)
 
 
 def run(args: Namespace) -> None:
-    from fsdet.data.names import resolve_names
-    from fsdet.evaluation.confusion import confusion_table
-    from fsdet.evaluation.results import read_results
-    from fsdet.evaluation.scoring import score
-    from fsdet.report.evaluation import save_evaluation
+    from fsdet.api.evaluating import Evaluation
     from fsdet.report.tables import confusion_text, scores_table
 
     if args.predictions and args.options:
         raise UserError(f"No model runs, so there are no config keys such as {args.options[0]}.")
-    if args.out:
-        refuse_existing(args.out, args.overwrite)
+    evaluation = Evaluation(
+        metric=args.metric,
+        novel=args.novel,
+        min_score=args.min_score,
+        area=args.area,
+        area_layer=args.area_layer,
+        out=args.out,
+        overwrite=args.overwrite,
+    )
     detector = arguments.load_detector(args) if args.model else None
     dataset = read_data(args, "eval", detector.boxes if detector else args.boxes)
     log.info("Data: %s: %d images", dataset.source, len(dataset.records))
     if detector:
-        novel = resolve_names(args.novel, dataset.classes, dataset.source)
-        detections = detector.detect_dataset(dataset)
-        scores = detector.score(detections, dataset, args.metric, novel)
+        outcome = evaluation.of_model(detector, dataset)
     else:
-        detections = read_results(args.predictions, dataset)
-        scores = score(detections, dataset, metric=args.metric, novel=args.novel)
-    result, text = scores.to_json(), scores_table(scores)
-    if args.confusion or args.out:
-        confident = (
-            detector.confident(detections) if detector else detections[detections.scores >= 0.5]
-        )
-        confusion = confusion_table(confident, dataset, min_score=0)
-        if args.confusion:
-            result["confusion"], text = (
-                confusion.to_json(),
-                f"{text}\n\n{confusion_text(confusion)}",
-            )
-        if args.out:
-            save_evaluation(args.out, scores, detections, confusion)
+        outcome = evaluation.of_file(args.predictions, dataset, args.predictions_layer)
+    result, text = outcome.scores.to_json(), scores_table(outcome.scores)
+    if args.confusion:
+        result["confusion"] = outcome.confusion.to_json()
+        text += f"\n\n{confusion_text(outcome.confusion)}"
     print(json.dumps(result) if args.json else text)

@@ -1,0 +1,133 @@
+"""A model or a file of detections, and labels, in; scores and a report out."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+import shapely
+
+from fsdet.checkpoint.card import ModelCard
+from fsdet.data.georeference import read_area
+from fsdet.data.imagery import read_window
+from fsdet.data.names import class_key, index_by_key, resolve_names
+from fsdet.data.records import Dataset
+from fsdet.errors import UserError
+from fsdet.evaluation.areas import within_areas
+from fsdet.evaluation.detections import Detections
+from fsdet.evaluation.metrics import MetricName
+from fsdet.evaluation.outcome import Outcome
+from fsdet.evaluation.results import read_results
+from fsdet.evaluation.scoring import summarise
+from fsdet.evaluation.verdicts import judge
+from fsdet.files import refuse_existing
+from fsdet.report.crops import WindowReader
+from fsdet.report.evaluation import save_evaluation
+
+log = logging.getLogger(__name__)
+
+_FILE_CONFUSION_FLOOR = 0.5  # a file may hold the faint detections that only AP wants
+
+
+class Model(Protocol):
+    @property
+    def card(self) -> ModelCard: ...
+
+    def detect_dataset(self, dataset: Dataset, /) -> Detections: ...
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How to score, and where to keep the result."""
+
+    metric: MetricName = "voc07"
+    novel: Sequence[str] = ()  # else the model's, or the data's
+    min_score: float | None = None  # in place of the model's thresholds
+    area: Path | None = None  # a map layer of fully labelled ground, within which to score
+    area_layer: str | None = None
+    out: Path | None = None  # a folder for the report, scores and detections
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise UserError(f"A score threshold is from 0 to 1, not {self.min_score}.")
+        if self.area_layer and not self.area:
+            raise UserError("--area-layer names a layer of the file that --area gives.")
+        if self.out and self.out.is_file():
+            raise UserError(f"{self.out} is a file. --out is a folder, for report.html and more.")
+        if self.out:
+            refuse_existing(self.out, self.overwrite)
+
+    def of_model(self, model: Model, dataset: Dataset) -> Outcome:
+        card = model.card
+        novel = resolve_names(self.novel, dataset.classes, dataset.source)
+        if areas := self._read_areas(dataset):
+            dataset = replace(
+                dataset, records=[r for r in dataset.records if r["image_id"] in areas]
+            )
+        detections, dataset = self._within(areas, model.detect_dataset(dataset), dataset)
+        outcome = score_as_model(card, detections, dataset, self.metric, novel, self.min_score)
+        imagery = card.imagery
+        self._save(outcome, partial(read_window, bands=imagery.bands, stretch=imagery.stretch))
+        return outcome
+
+    def of_file(self, path: Path, dataset: Dataset, layer: str | None = None) -> Outcome:
+        """Without `min_score`, recall and precision count every detection in the file."""
+        areas = self._read_areas(dataset)
+        detections, dataset = self._within(areas, read_results(path, dataset, layer), dataset)
+        least, floor = self.min_score, None
+        if least is None:
+            least, floor = float(detections.scores.min(initial=0)), _FILE_CONFUSION_FLOOR
+        verdicts = judge(detections, dataset, self.metric)
+        scores = summarise(verdicts, self.novel, thresholds=least)
+        outcome = Outcome(str(path), detections, verdicts, scores, floor)
+        self._save(outcome, read_window)
+        return outcome
+
+    def _read_areas(self, dataset: Dataset) -> dict[str, shapely.Geometry]:
+        """In pixels, by the id of each image that the area touches."""
+        if self.area is None:
+            return {}
+        areas = {
+            record["image_id"]: area
+            for record in dataset.records
+            if (area := read_area(self.area, Path(record["file_name"]), self.area_layer))
+        }
+        if not areas:
+            raise UserError(f"The area {self.area} touches no image of {dataset.source}.")
+        return areas
+
+    def _within(
+        self, areas: dict[str, shapely.Geometry], detections: Detections, dataset: Dataset
+    ) -> tuple[Detections, Dataset]:
+        if not areas:
+            return detections, dataset
+        detections, dataset = within_areas(detections, dataset, areas)
+        return detections, replace(dataset, source=f"{dataset.source}, within {self.area}")
+
+    def _save(self, outcome: Outcome, reader: WindowReader) -> None:
+        if self.out:
+            log.info("Report: %s", save_evaluation(self.out, outcome, reader))
+
+
+def score_as_model(
+    card: ModelCard,
+    detections: Detections,
+    dataset: Dataset,
+    metric: MetricName = "voc07",
+    novel: Sequence[str] = (),
+    min_score: float | None = None,
+) -> Outcome:
+    """By a model's thresholds. The classes that it was taught, or has yet to be, are novel."""
+    in_data = index_by_key(dataset.classes)
+    awaited = [name for name in card.held_out if class_key(name) in in_data]
+    thresholds = {
+        name: max(card.scoring_floor, own if min_score is None else min_score)
+        for name, own in card.thresholds.items()
+    }
+    verdicts = judge(detections, dataset, metric, card.classes)
+    counts = card.counts if any(card.counts.values()) else None
+    scores = summarise(verdicts, novel or (*card.novel, *awaited), counts, thresholds)
+    return Outcome(card.name, detections, verdicts, scores)
