@@ -38,6 +38,7 @@ def _cells(results: SweepResults) -> Iterator[Line]:
             "status": "done" if cell.failure is None else "failed",
             **{group: cell.ap.get(group) for group in results.groups},
             **{f"false_alarms_{group}": cell.false_alarms.get(group) for group in ("novel", "all")},
+            "steps": cell.steps,
             "seconds": cell.seconds,
             "cpu_seconds": cell.cpu_seconds,
             **{f"AP {name}": cell.classes.get(name) for name in classes},

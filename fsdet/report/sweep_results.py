@@ -22,6 +22,7 @@ class CellResult:
     ap: dict[str, float | None] = field(default_factory=dict)  # percent, by group of classes
     classes: dict[str, float | None] = field(default_factory=dict)  # percent
     false_alarms: dict[str, float | None] = field(default_factory=dict)  # an image: novel and all
+    steps: int | None = None
     seconds: float | None = None  # of training; None for a run that was resumed
     cpu_seconds: float | None = None
 

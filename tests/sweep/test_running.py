@@ -12,6 +12,7 @@ from fsdet.checkpoint.model_file import ModelFile
 from fsdet.cli.main import main
 from fsdet.data.loading import load_dataset
 from fsdet.modeling.meta_arch import FewShotRCNN
+from fsdet.modeling.rpn import SparseRPN
 from tests.tiny import TINY, fsdet, same_weights
 
 SHORT = "SOLVER.MAX_ITER 2 SOLVER.IMS_PER_BATCH 2 TEST.MIN_SCORE 0.1"
@@ -194,3 +195,22 @@ def test_another_folder_is_refused(command, name, text, message, tmp_path, capsy
     (tmp_path / name).write_text(text)
     assert fsdet(f"{command} --out {tmp_path}") == 2
     assert message in capsys.readouterr().err and (tmp_path / name).read_text() == text
+
+
+def test_cells_share_the_features_of_their_shots(command, tmp_path, monkeypatch):
+    images = count_calls(monkeypatch, FewShotRCNN, "extract")
+    proposals = count_calls(monkeypatch, SparseRPN, "propose")
+    assert fsdet(f"{command} --seeds 1 --out {tmp_path}") == 0
+    seen = [inputs["image"].numpy().tobytes() for _, inputs in images]
+    assert len(seen) == len(set(seen)) > 6
+    # On each test image: once for the base model and both kinds of TFA, and once for HALD.
+    assert sum(not rpn.training for rpn, _ in proposals) == 2 * 6
+
+
+def test_heads_past_the_memory_budget_take_more_passes(command, finished, tmp_path, monkeypatch):
+    shutil.copytree(finished[0], out := tmp_path / "out")
+    for path in out.rglob("scores_*"):
+        path.unlink()
+    images = count_calls(monkeypatch, FewShotRCNN, "extract")
+    assert fsdet(f"{command} --out {out} CACHE.MEMORY_GB 0.0002") == 0
+    assert 6 < len(images) < 7 * 6 and figures(out) == figures(finished[0])

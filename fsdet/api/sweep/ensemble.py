@@ -1,8 +1,8 @@
 """Many models on one backbone as one network, so that an image goes through it once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from detectron2.config import CfgNode
@@ -15,16 +15,42 @@ from fsdet.engine.run_folder import fingerprint
 from fsdet.inference.network import Found
 from fsdet.inference.torch_network import TorchNetwork
 
-# The weights and the keys that decide each stage's output, given its input.
-_BACKBONE = (
+
+class _Stage(NamedTuple):
+    """What decides a stage's output, given its input."""
+
+    weights: tuple[str, ...]  # how their names start
+    keys: str
+    made_by: dict[str, tuple[str, ...]]  # any other implementation may read any key
+
+    def key(self, file: ModelFile, cfg: CfgNode) -> str:
+        weights = {k: v for k, v in file.weights.items() if k.startswith(self.weights)}
+        if any(lookup(cfg, key) not in names for key, names in self.made_by.items()):
+            return fingerprint([weights, cfg])
+        return fingerprint([weights, [lookup(cfg, key) for key in self.keys.split()]])
+
+
+_BACKBONE = _Stage(
     ("backbone.", "attention."),
-    """MODEL.META_ARCHITECTURE MODEL.BACKBONE MODEL.RESNETS MODEL.TIMM MODEL.FPN MODEL.RGAM
-    MODEL.PIXEL_MEAN MODEL.PIXEL_STD MODEL.RPN.IN_FEATURES MODEL.DEVICE INPUT.FORMAT""",
+    """MODEL.BACKBONE.NAME MODEL.RESNETS MODEL.TIMM MODEL.FPN MODEL.RGAM MODEL.PIXEL_MEAN
+    MODEL.PIXEL_STD MODEL.RPN.IN_FEATURES INPUT.FORMAT""",
+    {
+        "MODEL.META_ARCHITECTURE": ("FewShotRCNN",),
+        "MODEL.BACKBONE.NAME": ("build_resnet_fpn_backbone", "build_timm_fpn_backbone"),
+    },
 )
-_PROPOSALS = (("proposal_generator.",), "MODEL.PROPOSAL_GENERATOR MODEL.ANCHOR_GENERATOR MODEL.RPN")
-_BOX_FEATURES = (
+_PROPOSALS = _Stage(
+    ("proposal_generator.",),
+    "MODEL.PROPOSAL_GENERATOR MODEL.ANCHOR_GENERATOR MODEL.RPN",
+    {
+        "MODEL.PROPOSAL_GENERATOR.NAME": ("SparseRPN",),
+        "MODEL.ANCHOR_GENERATOR.NAME": ("DefaultAnchorGenerator",),
+    },
+)
+_BOX_FEATURES = _Stage(
     ("roi_heads.box_head.",),
-    "MODEL.ROI_BOX_HEAD MODEL.ROI_HEADS.NAME MODEL.ROI_HEADS.IN_FEATURES",
+    "MODEL.ROI_BOX_HEAD MODEL.ROI_HEADS.IN_FEATURES",
+    {"MODEL.ROI_HEADS.NAME": ("FewShotROIHeads",)},
 )
 
 
@@ -32,7 +58,7 @@ def sharing_key(file: ModelFile, cfg: CfgNode) -> str:
     """Models with one key see the same tiles, and make the same features of them."""
     card = file.card(cfg)
     tiles = [repr(card.imagery), sorted(set(card.zooms.values())), card.boxes, card.nms_threshold]
-    return fingerprint([_stage_key(file, cfg, *_BACKBONE), tiles, card.scoring_floor])
+    return fingerprint([_BACKBONE.key(file, cfg), tiles, card.scoring_floor])
 
 
 class Ensemble:
@@ -60,12 +86,12 @@ class Ensemble:
             model.backbone, model.attention = first.backbone, first.attention
         heads: Any = model.roi_heads
         rpn: Any = model.proposal_generator
-        rpn_key = _stage_key(file, cfg, *_PROPOSALS)
+        rpn_key = _PROPOSALS.key(file, cfg)
         if rpn_key not in self._rpns:
             self._rpns[rpn_key], rpn.propose = rpn, _Once(rpn.propose)
             self.head_bytes += _size(rpn)
         model.proposal_generator = self._rpns[rpn_key]
-        head_key = rpn_key + _stage_key(file, cfg, *_BOX_FEATURES)
+        head_key = rpn_key + _BOX_FEATURES.key(file, cfg)
         if head_key not in self._box_heads:
             self._box_heads[head_key] = heads.box_head, _Once(heads.describe)
             self.head_bytes += _size(heads.box_head)
@@ -120,11 +146,6 @@ class _Once:
             self._result = self._function(*arguments)
             self._last = given  # kept alive, so that no other object takes their ids
         return self._result
-
-
-def _stage_key(file: ModelFile, cfg: CfgNode, prefixes: Sequence[str], keys: str) -> str:
-    weights = {key: value for key, value in file.weights.items() if key.startswith(tuple(prefixes))}
-    return fingerprint([weights, [lookup(cfg, key) for key in keys.split()]])
 
 
 def _size(module: Any) -> int:

@@ -1,6 +1,9 @@
 """Digests of all that decides a cell's result."""
 
+import ast
 import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from detectron2.config import CfgNode
 
 import fsdet
 from fsdet.api.running import deciding_options
+from fsdet.config.extensions import imported_modules
 from fsdet.data.imagery import check_images
 from fsdet.data.records import Dataset, Record
 from fsdet.engine.run_folder import fingerprint
@@ -22,10 +26,37 @@ def file_digest(path: Path) -> str:
 
 
 def source_digest() -> str:
-    """The package's files as they are on disk, and the versions of the libraries that compute."""
+    """Our files and the user's as they are on disk, and the versions of the libraries."""
     package = Path(fsdet.__file__).parent
-    files = {str(path.relative_to(package)): file_digest(path) for path in package.rglob("*.py")}
+    code = [(package.parent, set(package.rglob("*.py")))]
+    for name, file, _ in sorted(imported_modules()):
+        root = file.parents[name.count(".") + (file.name == "__init__.py")]
+        code.append((root, {file} | _files_reached(name, root)))
+    files = [{str(path.relative_to(root)): file_digest(path) for path in own} for root, own in code]
     return fingerprint([files, [library.__version__ for library in (torch, detectron2, timm)]])
+
+
+def _files_reached(module: str, root: Path) -> set[Path]:
+    """The module's file or whole package, and likewise whatever in `root` those import."""
+    files: set[Path] = set()
+    names, is_installed = [module], root.name in ("site-packages", "dist-packages")
+    while names:
+        top = root / names.pop().partition(".")[0]
+        for path in {*top.rglob("*.py"), *root.glob(f"{top.name}.py")} - files:
+            files.add(path)
+            names += [] if is_installed else _imports_in(path)
+    return files
+
+
+def _imports_in(path: Path) -> list[str]:
+    names = []
+    with suppress(SyntaxError):  # then nothing has imported it
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.append(node.module)
+    return names
 
 
 def config_digest(cfg: CfgNode, has_base: bool) -> str:
@@ -39,13 +70,14 @@ def config_digest(cfg: CfgNode, has_base: bool) -> str:
 class DataDigests:
     """Decodes each image once, so that a bad one stops the sweep before it starts."""
 
-    def __init__(self) -> None:
+    def __init__(self, bands: Sequence[int]) -> None:
+        self._bands = bands
         self._images: dict[str, tuple[Record, str]] = {}
 
     def checked(self, dataset: Dataset) -> Dataset:
         """`dataset` with its images' true sizes."""
         new = [record for record in dataset.records if record["file_name"] not in self._images]
-        sized, digests = check_images(replace(dataset, records=new))
+        sized, digests = check_images(replace(dataset, records=new), self._bands)
         for record, digest in zip(sized.records, digests, strict=True):
             self._images[record["file_name"]] = record, digest
         records = []

@@ -43,7 +43,7 @@ class Plan:
             for split, row in product(self.splits, sweep.rows)
         }
         self.shots = self._choose_shots()
-        self._digests = digests = DataDigests()
+        self._digests = digests = DataDigests(self.splits[0].config.INPUT.BANDS)
         self.test = digests.checked(test)
         self.test_key = fingerprint([digests(test), sweep.metric])
         self._shot_digests = {key: digests(shots) for key, shots in self.shots.items()}
@@ -122,8 +122,7 @@ class Plan:
             cfg.SEED += seed
         config, data = config_digest(cfg, base is not None), self._shot_digests[seed, shots]
         key = fingerprint([self.source, config, data, seed, digest])
-        folder = (
-            self.out / "cells" / "_".join([f"{shots}shot" if shots else "all", f"seed{seed}", key])
-        )
+        amount = f"{shots}shot" if shots else "all"
+        folder = self.out / "cells" / f"{amount}_seed{seed}_{key}"
         title = f"{row}, split {split.name}, {shots or 'all'} shots, seed {seed}"
         return Run(title, folder, cfg, self.shots[seed, shots], base, digest)

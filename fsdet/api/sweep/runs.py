@@ -18,6 +18,7 @@ from fsdet.api.sweep.identity import file_digest
 from fsdet.api.training import adapt, train
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.data.records import Dataset
+from fsdet.engine.features import FeatureStore
 from fsdet.engine.run_folder import CHECKPOINT, MODEL
 from fsdet.errors import UserError
 from fsdet.files import write_json, write_text
@@ -77,15 +78,17 @@ class Run:
 
 def train_runs(runs: Sequence[Run], folder: Path) -> None:
     """Train each in turn. A failure is written down, and the others go on."""
-    for number, run in enumerate(runs, 1):
-        with locked(run.folder):  # a worker may have outlived a killed sweep
-            if run.is_trained:
-                continue
-            log.info("\nTraining %d of %d: %s", number, len(runs), run.title)
-            try:
-                _train(run)
-            except Exception as error:
-                run.fail(describe(error))
+    assert runs[0].cfg is not None
+    with FeatureStore(runs[0].cfg, folder) as features:
+        for number, run in enumerate(runs, 1):
+            with locked(run.folder):  # a worker may have outlived a killed sweep
+                if run.is_trained:
+                    continue
+                log.info("\nTraining %d of %d: %s", number, len(runs), run.title)
+                try:
+                    _train(run, features)
+                except Exception as error:
+                    run.fail(describe(error))
 
 
 def describe(error: Exception) -> str:
@@ -106,16 +109,16 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
         yield
 
 
-def _train(run: Run) -> None:
+def _train(run: Run, features: FeatureStore) -> None:
     assert run.cfg is not None and run.data is not None
     is_resumed = any((run.folder / name).is_file() for name in (CHECKPOINT, MODEL))
     base = _load_base(run.base, run.base_digest) if run.base else None
     start, cpu_start = time.perf_counter(), time.process_time()
     if base:
-        model = adapt(run.cfg, base, run.data, run.folder, resume=True)
+        model = adapt(run.cfg, base, run.data, run.folder, resume=True, features=features)
     else:
         model = train(run.cfg, run.data, run.folder, novel=run.left_out, resume=True)
-    record: dict[str, Any] = {}
+    record: dict[str, Any] = {"steps": model.config.SOLVER.MAX_ITER}
     if not is_resumed:  # else part of the time went uncounted
         record["seconds"] = time.perf_counter() - start
         record["cpu_seconds"] = time.process_time() - cpu_start

@@ -53,5 +53,7 @@ def result_of(plan: Plan, cell: Cell) -> CellResult:
     folder = str(cell.run.folder.relative_to(plan.out))
     if not (path := scores_path(plan, cell)).is_file():
         return CellResult(*place, folder=folder, failure=cell.run.failure or "Its worker stopped.")
-    timing: dict[str, Any] = {key: cell.run.timing.get(key) for key in ("seconds", "cpu_seconds")}
+    timing: dict[str, Any] = {
+        key: cell.run.timing.get(key) for key in ("steps", "seconds", "cpu_seconds")
+    }
     return CellResult(*place, folder=folder, **timing, **json.loads(path.read_bytes()))

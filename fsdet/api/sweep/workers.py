@@ -1,11 +1,13 @@
 """Where a sweep's work runs: in this process, in local ones, or as a Slurm array."""
 
+import itertools
 import logging
 import os
 import shutil
+import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +16,8 @@ from typing import Any, TypeVar
 import torch
 
 from fsdet.api.sweep.identity import source_digest
+from fsdet.api.sweep.runs import describe
+from fsdet.config.extensions import import_modules, imported_modules
 from fsdet.errors import UserError
 from fsdet.progress import progress_bar
 
@@ -64,14 +68,13 @@ class Workers:
         log.info("Started %d jobs, which log to %s.", len(jobs), folder)
         try:
             with progress_bar(total=left(), desc="Waiting") as bar:
-                while not all(job.done() for job in jobs):
-                    time.sleep(0.5 if self.slurm is None else 2)
+                for _ in _while_local(jobs) if self.slurm is None else _while_queued(jobs):
                     bar.update(bar.total - left() - bar.n)
         except BaseException:
             for job in jobs:
                 job.cancel(check=False)
             raise
-        failures = [_failure(job) for job in jobs]
+        failures = list(map(_failure, jobs))
         for path in folder.glob("*.pkl"):
             path.unlink()
         return failures
@@ -87,14 +90,15 @@ class Workers:
             executor = submitit.SlurmExecutor(folder)
             executor.update_parameters(
                 job_name="fsdet",
-                time=24 * 60,
+                time=None,  # the partition's default, in place of submitit's five minutes
                 array_parallelism=len(tasks),
                 stderr_to_stdout=True,
                 additional_parameters=dict(self.slurm),
             )
         places = [self._local_place(index, len(tasks)) for index in range(len(tasks))]
+        work = partial(_work, source, [one.given for one in imported_modules()], self.prepare)
         try:
-            return executor.map_array(partial(_work, source, self.prepare), tasks, places)
+            return executor.map_array(work, tasks, places)
         except submitit.core.utils.FailedJobError as error:
             raise UserError(f"Slurm refused the jobs: {error}") from error
 
@@ -107,12 +111,35 @@ class Workers:
         return max(1, torch.get_num_threads() // count), gpus[index % len(gpus)]
 
 
+def _while_local(jobs: Sequence[Any]) -> Iterator[None]:
+    while not all(job.done() for job in jobs):
+        time.sleep(0.3)
+        yield
+
+
+def _while_queued(jobs: Sequence[Any]) -> Iterator[None]:
+    """submitit's own `done` asks sacct, so without accounting it never sees a killed job end."""
+    array = jobs[0].job_id.partition("_")[0]
+    for turn in itertools.count(1):
+        time.sleep(2)
+        if all(job.paths.result_pickle.exists() for job in jobs):
+            return
+        if turn % 15 == 0:
+            command = ["squeue", "--all", "--noheader", "--format=%F", f"--user={os.getuid()}"]
+            queue = subprocess.run(command, capture_output=True, text=True)
+            if queue.returncode == 0 and array not in queue.stdout.split():
+                return
+        yield
+
+
 def _work(
     source: str,
+    modules: Sequence[str],
     prepare: Callable[[], None] | None,
     task: Callable[[], None],
     place: tuple[int, str] | None,
-) -> None:
+) -> str | None:
+    """In a new process. Returns why the task could not run, if it could not."""
     logger = logging.getLogger("fsdet")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
@@ -121,14 +148,17 @@ def _work(
         os.environ["CUDA_VISIBLE_DEVICES"] = place[1]
     if prepare:
         prepare()
-    if source_digest() != source:
-        raise UserError("The source code is not that with which the sweep started.")
-    task()
+    try:
+        import_modules(modules)
+        if source_digest() != source:
+            raise UserError("The source code is not that with which the sweep started.")
+        task()
+    except Exception as error:
+        return describe(error)
+    return None
 
 
 def _failure(job: Any) -> str | None:
-    if (error := job.exception()) is None:
-        return None
-    lines = [line for line in str(error).splitlines() if line.startswith("fsdet.errors.UserError")]
-    cause = lines[0].partition(": ")[2] if lines else f"Its job ended as {job.state}."
-    return f"{cause} See {job.paths.stdout}"
+    if job.paths.result_pickle.exists() and job.exception() is None:
+        return job.result()
+    return f"Its job was stopped, or did not start. See {job.paths.stdout}."
