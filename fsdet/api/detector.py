@@ -8,12 +8,13 @@ from typing import Self
 import numpy as np
 
 from fsdet.api.configuring import fine_tuning_config, prediction_config
+from fsdet.api.evaluating import Evaluation, score_as_model
 from fsdet.api.training import adapt
 from fsdet.checkpoint.building import restore_model
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.data.imagery import check_images
 from fsdet.data.loading import load_dataset
-from fsdet.data.names import class_key, index_by_key, resolve_names
+from fsdet.data.names import resolve_names
 from fsdet.data.records import BoxKindName, Dataset
 from fsdet.data.selection import without_unlabelled
 from fsdet.data.shots import draw_shots
@@ -21,7 +22,7 @@ from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
-from fsdet.evaluation.scoring import Scores, score
+from fsdet.evaluation.scoring import Scores
 from fsdet.inference.predictor import Predictor
 from fsdet.inference.torch_network import TorchNetwork
 from fsdet.progress import progress_bar
@@ -94,10 +95,23 @@ class Detector:
         adapted = adapt(cfg, self.file, dataset, Path(out), resume=resume, overwrite=overwrite)
         return type(self)(adapted, ["MODEL.DEVICE", cfg.MODEL.DEVICE])
 
-    def evaluate(self, data: str | Path | Dataset, metric: MetricName = "voc07") -> Scores:
-        """AP on a dataset, or on the test images of a folder, label file or registered name."""
-        dataset = self._read(data, "eval")
-        return self.score(self.detect_dataset(dataset), dataset, metric)
+    def evaluate(
+        self,
+        data: str | Path | Dataset,
+        metric: MetricName = "voc07",
+        *,
+        min_score: float | None = None,
+        area: str | Path | None = None,
+        out: str | Path | None = None,
+        overwrite: bool = False,
+    ) -> Scores:
+        """AP on a dataset, or on the test images of a folder, label file or registered name.
+
+        `area` is a map layer of fully labelled ground, and `out` a folder for `report.html`.
+        """
+        area, out = (Path(path) if path else None for path in (area, out))
+        evaluation = Evaluation(metric, (), min_score, area, out=out, overwrite=overwrite)
+        return evaluation.of_model(self, self._read(data, "eval")).scores
 
     def detect_dataset(self, dataset: Dataset) -> Detections:
         """Every detection that scoring takes, on each of the dataset's images."""
@@ -119,17 +133,7 @@ class Detector:
         novel: Sequence[str] = (),
     ) -> Scores:
         """AP by this model's classes. Those that it was taught, or has yet to be, are novel."""
-        in_data = index_by_key(dataset.classes)
-        awaited = [name for name in self.file.held_out if class_key(name) in in_data]
-        return score(
-            detections,
-            dataset,
-            metric=metric,
-            novel=novel or (*self.file.novel, *awaited),
-            classes=self.classes,
-            counts=self.file.counts if any(self.file.counts.values()) else None,
-            thresholds=self.file.thresholds,
-        )
+        return score_as_model(self.card, detections, dataset, metric, novel).scores
 
     def _read(self, data: str | Path | Dataset, purpose: Purpose) -> Dataset:
         return data if isinstance(data, Dataset) else load_dataset(data, purpose, boxes=self.boxes)

@@ -121,8 +121,16 @@ def test_a_hostile_class_name_stays_text(tmp_path):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_browser_reads_it_the_same(tmp_path):
     report(tmp_path)
-    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom
-        --disable-background-networking --disable-component-update""".split()
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-sync",
+        "--dump-dom",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
     flags += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={tmp_path}/profile"]
     command = ["chromium", *flags, (tmp_path / "out" / "report.html").as_uri()]
     page = html.fromstring(subprocess.run(command, capture_output=True, timeout=120).stdout)
