@@ -23,6 +23,18 @@ def add_data(parser: ArgumentParser, positional: bool = False) -> None:
     )
     add_boxes(parser)
     parser.add_argument(
+        "--class", dest="class_name", metavar="NAME", help="the class of every labelled object"
+    )
+    parser.add_argument(
+        "--class-field", metavar="COLUMN", help="where a map layer or CSV file has its classes"
+    )
+    parser.add_argument("--layer", help="the layer to read, in a file that has several")
+    parser.add_argument(
+        "--coverage",
+        choices=["partial", "complete"],
+        help="whether every object is labelled (default: partial for map layers, else complete)",
+    )
+    parser.add_argument(
         "--rename",
         type=_renaming,
         action="append",
@@ -35,8 +47,9 @@ def add_data(parser: ArgumentParser, positional: bool = False) -> None:
 def read_data(args: Namespace, purpose: "Purpose", boxes: "BoxKindName | None") -> "Dataset":
     from fsdet.data.loading import load_dataset
 
-    where = {"subset": args.subset, "images": args.images}
-    return load_dataset(args.data, purpose, boxes=boxes, rename=dict(args.rename), **where)
+    passed_on = ("subset", "images", "class_name", "class_field", "layer", "coverage")
+    options = {name: getattr(args, name) for name in passed_on}
+    return load_dataset(args.data, purpose, boxes=boxes, rename=dict(args.rename), **options)
 
 
 def _renaming(text: str) -> tuple[str, str]:

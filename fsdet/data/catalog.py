@@ -10,7 +10,7 @@ from detectron2.structures import BoxMode
 
 from fsdet.data.formats.base import ImageLabels
 from fsdet.data.formats.parsing import FileFault, numbers
-from fsdet.data.reading import lengthen_shared_ids
+from fsdet.data.reading import keep_box_kind, lengthen_shared_ids
 from fsdet.data.records import Annotation, BoxKindName, Dataset, Record
 from fsdet.data.registered import RegisteredName, parse_name, read_registered
 from fsdet.data.spelling import unify_spellings
@@ -55,6 +55,7 @@ def read(name: str, boxes: BoxKindName) -> Dataset:
             raise UserError(f"{name}: record {position}: {fault}.") from fault
     records = _merged_by_image(records)
     lengthen_shared_ids(records)
+    keep_box_kind(records, boxes)
     positions = metadata.get("thing_dataset_id_to_contiguous_id", {})
     dataset = Dataset(
         source=f"{name} (DatasetCatalog)",
@@ -92,8 +93,8 @@ def _record(entry: dict[str, Any], classes: Sequence[str], boxes: BoxKindName) -
         if not 0 <= item["category_id"] < len(classes):
             raise FileFault(f"category_id {item['category_id']} is not in `thing_classes`")
         name, difficult = classes[item["category_id"]], bool(item.get("difficult"))
-        if boxes == "oriented":
-            labels.add_polygon(name, _polygon(item), difficult)
+        if boxes == "oriented" and (polygon := _polygon(item)):
+            labels.add_polygon(name, polygon, difficult)
         else:
             bbox = BoxMode.convert(numbers(item["bbox"]), item["bbox_mode"], BoxMode.XYXY_ABS)
             labels.add_box(name, numbers(bbox), difficult)
@@ -106,7 +107,7 @@ def _polygon(item: dict[str, Any]) -> list[float]:
     if "polygon" in item:
         return numbers(item["polygon"])
     if item["bbox_mode"] != BoxMode.XYWHA_ABS:
-        raise FileFault("it has only upright boxes; pass --boxes upright")
+        return []
     box = torch.tensor([numbers(item["bbox"])], dtype=torch.float64)
     return to_polygons(box).flatten().tolist()
 

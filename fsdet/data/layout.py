@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,22 +49,21 @@ def list_tree(root: Path) -> Tree:
 
 def find_label_files(data: Path, tree: Tree, boxes: BoxKindName) -> LabelFiles:
     """The label files in `tree`, of the format that best gives this kind of box."""
-    groups = list(_groups(tree))
-    found = [_recognise(group) for group in groups]
+    pairs = [pair for paths in _by_folder_and_suffix(tree) for pair in _groups(paths)]
+    found = {format for _, format in pairs}
     formats = [format for format in FORMATS if format in found]
+    if not formats and data.is_file():
+        # A file named outright can hear from its suffix's one reader what is wrong with it.
+        fitting = [format for format in FORMATS if data.suffix.lower() in format.suffixes]
+        if len(fitting) == 1:
+            return LabelFiles(fitting[0], [data])
     if not formats:
-        known = ", ".join(sorted(format.name for format in FORMATS))
+        known = ", ".join(sorted((format.name for format in FORMATS), key=str.lower))
         raise UserError(f"{data} holds no labelled object in a known format ({known}).")
     chosen = next((format for format in formats if format.boxes == boxes), formats[0])
-    if boxes == "oriented" and chosen.boxes == "upright":
-        raise UserError(
-            f"{data} has only upright boxes ({chosen.name}). "
-            "An oriented model needs oriented labels; an upright one takes these."
-        )
 
     # Files that are all empty or broken show no format, but their place does: labels/val
     # holds what labels/train holds.
-    pairs = list(zip(groups, found, strict=True))
     places = {_place(group[0]) for group, format in pairs if format is chosen}
     paths = [
         path
@@ -72,6 +72,12 @@ def find_label_files(data: Path, tree: Tree, boxes: BoxKindName) -> LabelFiles:
         for path in group
     ]
     return LabelFiles(chosen, paths)
+
+
+def recognise(path: Path) -> type[LabelFormat] | None:
+    head, suffix = _head(path), path.suffix.lower()
+    fitting = (format for format in FORMATS if suffix in format.suffixes)
+    return next((format for format in fitting if format.signature.search(head)), None)
 
 
 def find_lists(root: Path, tree: Tree, wanted: str | None) -> list[Path]:
@@ -115,33 +121,39 @@ def _is_visible(name: str) -> bool:
     return not name.startswith((".", "__MACOSX"))
 
 
-def _groups(tree: Tree) -> Iterator[list[Path]]:
-    """Files that would share a format: a folder's files of one suffix, or one whole-set file."""
-    file_per_image = {format.suffix: format.file_per_image for format in FORMATS}
+def _by_folder_and_suffix(tree: Tree) -> Iterator[list[Path]]:
+    suffixes = tuple({suffix for format in FORMATS for suffix in format.suffixes})
     for folder, names in tree.items():
-        for suffix, together in file_per_image.items():
-            paths = [folder / name for name in names if _may_hold_labels(name.lower(), suffix)]
-            if not together:
-                yield from ([path] for path in paths)
-            elif paths:
-                yield paths
+        by_suffix = defaultdict(list)
+        for name in names:
+            if (lower := name.lower()).endswith(suffixes) and _may_hold_labels(folder, name):
+                by_suffix[lower.rpartition(".")[2]].append(folder / name)
+        yield from by_suffix.values()
 
 
-def _may_hold_labels(name: str, suffix: str) -> bool:
-    return name.endswith(suffix) and not _NOT_LABELS.fullmatch(name) and not _is_standard_list(name)
+def _groups(paths: list[Path]) -> Iterator[tuple[list[Path], type[LabelFormat] | None]]:
+    """Each whole-set file alone. The first file for one image speaks for all the others."""
+    unknown = []
+    for position, path in enumerate(paths):
+        if not (format := recognise(path)):
+            unknown.append(path)
+        elif format.file_per_image:
+            yield unknown + paths[position:], format
+            return
+        else:
+            yield [path], format
+    if unknown:
+        yield unknown, None
+
+
+def _may_hold_labels(folder: Path, name: str) -> bool:
+    if _is_standard_list(name.lower()):
+        return recognise(folder / name) is not None  # the labels of an image such as test.tif
+    return not _NOT_LABELS.fullmatch(name.lower())
 
 
 def _is_standard_list(name: str) -> bool:
     return name.endswith(".txt") and standard_subset(name.removesuffix(".txt")) is not None
-
-
-def _recognise(paths: list[Path]) -> type[LabelFormat] | None:
-    for path in paths:
-        head = _head(path)
-        for format in FORMATS:
-            if path.suffix.lower() == format.suffix and format.signature.search(head):
-                return format
-    return None
 
 
 def _head(path: Path) -> str:

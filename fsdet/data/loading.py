@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from fsdet.data.benchmarks import BENCHMARKS
+from fsdet.data.formats.base import Choices
 from fsdet.data.reading import read_labels
-from fsdet.data.records import BoxKindName, Dataset
+from fsdet.data.records import BoxKindName, Coverage, Dataset
 from fsdet.data.registered import NAME_FORM, parse_name, read_registered
-from fsdet.data.spelling import rename_classes
+from fsdet.data.spelling import name_every_object, rename_classes, set_background_apart
 from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
 
@@ -18,9 +21,13 @@ def load_dataset(
     purpose: Purpose,
     *,
     subset: str | None = None,
-    images: Path | None = None,
+    images: str | Path | None = None,
     boxes: BoxKindName | None = None,
     rename: Mapping[str, str] | None = None,
+    class_name: str | None = None,
+    class_field: str | None = None,
+    layer: str | None = None,
+    coverage: Coverage | None = None,
 ) -> Dataset:
     """Read labels. Images are opened only for a size that the labels do not give.
 
@@ -32,18 +39,32 @@ def load_dataset(
         images: Where the images are, when they lie apart from the labels.
         boxes: The kind of box to read; upright by default.
         rename: New names for classes, by old name.
+        class_name: The class of every object, except those labelled `background`.
+        class_field: The column that holds the classes, in a CSV file or a map layer.
+        layer: The layer to read, in a file that has several.
+        coverage: Whether every object is labelled; "partial" by default only for map layers.
     """
-    dataset = _read(str(data), purpose, subset, images, boxes or "upright")
+    if coverage not in (None, *get_args(Coverage)):
+        raise UserError(f"The coverage must be partial or complete, not {coverage!r}.")
+    if class_name is not None and not (class_name := " ".join(class_name.split())):
+        raise UserError("The name given for every object is empty.")
+    choices = Choices(boxes or "upright", class_name, class_field, layer)
+    place = None if images is None else Path(images).expanduser()
+    dataset = _read(str(data), purpose, subset, place, choices)
     if purpose != "inspect":
         dataset.refuse_fatal_problems()
-    return rename_classes(dataset, rename) if rename else dataset
+    if class_name:
+        dataset = name_every_object(dataset, class_name)
+    if rename:
+        dataset = rename_classes(dataset, rename)
+    return replace(set_background_apart(dataset), coverage=coverage or dataset.coverage)
 
 
 def _read(
-    data: str, purpose: Purpose, subset: str | None, images: Path | None, boxes: BoxKindName
+    data: str, purpose: Purpose, subset: str | None, images: Path | None, choices: Choices
 ) -> Dataset:
     if (path := Path(data).expanduser()).exists():
-        return read_labels(path, purpose, subset, images, boxes)
+        return read_labels(path, purpose, subset, images, choices)
     # A user's own names exist only in a program that has imported Detectron2 to register them.
     if "detectron2.data" in sys.modules:
         from fsdet.data import catalog
@@ -51,9 +72,11 @@ def _read(
         if catalog.is_users(data):
             if subset or images:
                 raise UserError(f"{data} is registered whole. Leave --subset and --images out.")
-            return catalog.read(data, boxes)
+            choices.refuse_unused(data)
+            return catalog.read(data, choices.boxes)
     if name := parse_name(data):
-        return read_registered(name, purpose, subset, images, boxes)
+        choices.refuse_unused(data)
+        return read_registered(name, purpose, subset, images, choices.boxes)
     raise UserError(
         f"{data} is not a file, a folder or a registered name. Names have the form "
         f"{NAME_FORM}, where the benchmark is one of {', '.join(BENCHMARKS)}."

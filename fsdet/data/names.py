@@ -23,6 +23,11 @@ def class_key(name: str) -> str:
     return _ALIASES.get(key, key)
 
 
+def is_background(name: str) -> bool:
+    """Whether a box of this class marks ground that holds no object."""
+    return class_key(name) == "background"
+
+
 def index_by_key(classes: Sequence[str]) -> dict[str, int]:
     """Each class's position, to be looked up with `class_key`."""
     return {class_key(name): index for index, name in enumerate(classes)}

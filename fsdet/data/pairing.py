@@ -6,17 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fsdet.data.formats.base import LabelFormat
-from fsdet.data.formats.parsing import FileFault
+from fsdet.data.formats.parsing import FileFault, listing
 from fsdet.data.image_files import image_exists, image_stem, is_image, is_image_folder, stem_key
 from fsdet.data.layout import Tree
 from fsdet.data.subsets import file_words, subset_of
+from fsdet.errors import UserError
 
 Closeness = dict[Path, tuple[bool, int, bool]]  # by image folder; larger is closer
 
 
 class ImageFinder:
-    def __init__(self, images: Tree, format: type[LabelFormat]) -> None:
+    def __init__(self, images: Tree, format: type[LabelFormat], given: bool) -> None:
+        """`given` says that the user named these images, so that no others count."""
         self._format = format
+        self._given = given
         self._images = {
             folder: names
             for folder, names in images.items()
@@ -44,7 +47,7 @@ class ImageFinder:
         for stem in stems:
             ranks = {
                 (folder, name): (
-                    f"{folder.as_posix()}/{name}".endswith(f"/{image_name}"),
+                    _ends_with(folder, name, image_name),
                     closeness[folder],
                     image_stem(name) == stem,
                 )
@@ -60,6 +63,33 @@ class ImageFinder:
             return beside if image_exists(beside) else folder / image_name
         suffix = image_name.rpartition(".")[2] if is_image(image_name) else "jpg"
         return folder / f"{stems[0]}.{suffix}"
+
+    def at(self, label_file: Path, place: str) -> Path | None:
+        """The image at a path that a label file states, from its own folder or the current one."""
+        place = place.replace("\\", "/")
+        if self._given or not is_image(place):
+            return None
+        if image_exists(beside := label_file.parent / place):
+            return beside
+        near = self._by_stem.get(stem_key(image_stem(place)), ())
+        is_near = any(_ends_with(folder, name, place) for folder, name in near)
+        return Path(place) if image_exists(place) and not is_near else None
+
+    def options(self, label_file: Path) -> list[Path]:
+        """The images that a file which names none may be about: those of its stem, else all."""
+        namesakes = self._by_stem.get(stem_key(label_file.stem), ())
+        images = [folder / name for folder, name in namesakes] or [
+            folder / name for folder, names in self._images.items() for name in names
+        ]
+        closeness = self._closeness_to(label_file)
+        return [image for image in images if image.parent in closeness or len(images) == 1]
+
+    @staticmethod
+    def ambiguity(label_file: Path, images: Sequence[Path]) -> UserError:
+        return UserError(
+            f"{label_file} could label several images. "
+            f"Pass --images with one of: {listing(images, 10)}."
+        )
 
     def unpaired(self) -> list[Path]:
         """The images that no label asked for, in the folders where others were asked for."""
@@ -97,6 +127,10 @@ class ImageFinder:
                 if not _in_other_subsets(parts := folder.absolute().parts, label_parts)
             }
         return self._closeness[key]
+
+
+def _ends_with(folder: Path, name: str, stated: str) -> bool:
+    return f"/{folder.as_posix()}/{name}".endswith(f"/{stated}")
 
 
 def _in_other_subsets(first: Sequence[str], second: Sequence[str]) -> bool:

@@ -4,8 +4,9 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.base import Choices, ImageLabels, LabelFormat
 from fsdet.data.formats.parsing import FileFault
+from fsdet.data.formats.shapes import upright_corners
 from fsdet.data.image_files import image_exists, image_size, stem_key
 from fsdet.data.layout import (
     LabelFiles,
@@ -15,6 +16,7 @@ from fsdet.data.layout import (
     images_near,
     list_tree,
     only_images,
+    recognise,
 )
 from fsdet.data.pairing import ImageFinder
 from fsdet.data.records import BoxKindName, Dataset, Problem, Record
@@ -31,29 +33,32 @@ from fsdet.errors import UserError
 
 
 def read_labels(
-    data: Path, purpose: Purpose, subset: str | None, images: Path | None, boxes: BoxKindName
+    data: Path, purpose: Purpose, subset: str | None, images: Path | None, choices: Choices
 ) -> Dataset:
     """Read what `purpose` and `subset` select. Faults in single files become problems."""
     if data.suffix.lower() in (".yaml", ".yml"):  # YOLO's users name a dataset by its yaml
         data = data.parent
     root = data if data.is_dir() else data.parent
     tree = list_tree(root) if data.is_dir() else {root: [data.name]}
-    labels = find_label_files(data, tree, boxes)
+    labels = find_label_files(data, tree, choices.boxes)
+    format = labels.format
+    choices.refuse_unused(f"{data} ({format.name})", format.has_columns, format.has_layers)
     subsets = _find_subsets(root, tree, labels, subset) if data.is_dir() else {}
     names = choose_subsets(data, subsets, purpose, subset)
     taken = [subsets[name] for name in names] or [Subset(labels.paths)]
 
-    reader = _Reader(labels.format, ImageFinder(_find_images(root, tree, images), labels.format))
+    finder = ImageFinder(_find_images(root, tree, images), format, given=images is not None)
+    reader = _Reader(format, choices, finder)
     wanted = {path for part in taken for path in part.label_files}
     for path in labels.paths:
         if path in wanted:
             reader.read(path)
-    if data.is_dir() and labels.format.file_per_image:
+    if data.is_dir() and format.file_per_image:
         reader.add_unlabelled_images(data, labels.paths, taken)
     for part in taken if names else subsets.values():
         reader.check_list(part)
 
-    dataset = reader.dataset(f"{data} ({labels.format.name}, {' + '.join(names) or 'all'})", boxes)
+    dataset = reader.dataset(f"{data} ({format.name}, {' + '.join(names) or 'all'})")
     if not dataset.records and not dataset.problems:
         raise UserError(f"{dataset.source} has no images.")
     return unify_spellings(dataset, str(data))
@@ -64,7 +69,8 @@ def _find_subsets(
 ) -> dict[str, Subset]:
     subsets = folder_subsets(root, labels.paths, labels.format.file_per_image)
     if labels.format.file_per_image:
-        subsets |= listed_subsets(find_lists(root, tree, wanted), labels.paths)
+        lists = [path for path in find_lists(root, tree, wanted) if not recognise(path)]
+        subsets |= listed_subsets(lists, labels.paths)
     return subsets
 
 
@@ -80,8 +86,9 @@ def _find_images(root: Path, tree: Tree, images: Path | None) -> Tree:
 class _Reader:
     """Gathers the records and problems of one source."""
 
-    def __init__(self, format: type[LabelFormat], finder: ImageFinder) -> None:
+    def __init__(self, format: type[LabelFormat], choices: Choices, finder: ImageFinder) -> None:
         self.format = format
+        self.choices = choices
         self.finder = finder
         self.formats: dict[Path, LabelFormat] = {}  # opened once a folder
         self.records: dict[str, Record] = {}  # by image path
@@ -90,12 +97,20 @@ class _Reader:
 
     def read(self, path: Path) -> None:
         if (folder := path.parent) not in self.formats:
-            self.formats[folder] = self.format(folder)
+            self.formats[folder] = self.format(folder, self.choices, self.finder)
         try:
             for labels in self.formats[folder].read(path):
                 self._add(path, labels)
         except FileFault as fault:
-            self.problems.append(Problem(str(path), str(fault), fatal=True))
+            # Labelling tools export a whole set into the folder of the single files.
+            if (
+                self.format.file_per_image
+                and (other := recognise(path))
+                and not other.file_per_image
+            ):
+                self.problems.append(Problem(str(path), f"holds {other.name}, and is left out"))
+            else:
+                self.problems.append(Problem(str(path), str(fault), fatal=True))
 
     def add_unlabelled_images(
         self, data: Path, label_files: list[Path], taken: list[Subset]
@@ -122,26 +137,26 @@ class _Reader:
                 message = f"lists {stem!r}, which has no label file; add one, or remove the line"
                 self.problems.append(Problem(str(subset.list_file), message, fatal=True))
 
-    def dataset(self, source: str, boxes: BoxKindName) -> Dataset:
+    def dataset(self, source: str) -> Dataset:
         records = list(self.records.values())
         lengthen_shared_ids(records)
-        if boxes != self.format.boxes:
-            _drop_polygons(records)
+        keep_box_kind(records, self.choices.boxes)
         opened = self.formats.values()
         return Dataset(
             source=source,
             records=records,
             classes=tuple(name for format in opened for name in format.classes),
-            boxes=boxes,
-            problems=self.problems,
+            boxes=self.choices.boxes,
+            problems=[item for format in opened for item in format.problems] + self.problems,
             category_ids=dict(item for format in opened for item in format.category_ids.items()),
+            coverage=self.format.coverage,
         )
 
     def _add_empty(self, image: Path) -> Record:
         return self.records.setdefault(str(image), self._record(image, ImageLabels()))
 
     def _add(self, path: Path, labels: ImageLabels) -> None:
-        image = self.finder.find(path, labels.image_name)
+        image = labels.image or self.finder.find(path, labels.image_name)
         record = self._record(image, labels)
         if self.format.fractional:
             self._to_pixels(path, record)
@@ -187,7 +202,14 @@ def lengthen_shared_ids(records: list[Record]) -> None:
             record["image_id"] = path.relative_to(common).as_posix()
 
 
-def _drop_polygons(records: list[Record]) -> None:
+def keep_box_kind(records: list[Record], boxes: BoxKindName) -> None:
+    """Leave every object with a polygon if `boxes` is oriented, and none if it is upright."""
     for record in records:
         for annotation in record["annotations"]:
-            annotation.pop("polygon", None)
+            if "polygon" not in annotation:
+                if boxes == "oriented":
+                    annotation["polygon"] = upright_corners(annotation["bbox"])
+                    annotation["hull_only"] = True
+            elif boxes == "upright":
+                del annotation["polygon"]
+                annotation.pop("hull_only", None)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fsdet.data.benchmarks import BENCHMARKS, Benchmark
+from fsdet.data.formats.base import Choices
 from fsdet.data.names import class_key
 from fsdet.data.reading import read_labels
 from fsdet.data.records import BoxKindName, Dataset
@@ -101,9 +102,9 @@ def _read_subset(
 ) -> Dataset:
     folder = _find_folder(benchmark)
     if not (step := benchmark.hold_out):
-        return read_labels(folder, purpose, subset, images, boxes)
+        return read_labels(folder, purpose, subset, images, Choices(boxes))
 
-    dataset = read_labels(folder, purpose, "all", images, boxes)
+    dataset = read_labels(folder, purpose, "all", images, Choices(boxes))
     names = choose_subsets(folder, ("train", "val"), purpose, subset)
     if len(names) != 1:
         return dataset

@@ -4,8 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
-from fsdet.data.names import class_key, resolve_names
+from fsdet.data.names import class_key, is_background, resolve_names
 from fsdet.data.records import Dataset, Problem, Record
 
 
@@ -23,7 +24,7 @@ def unify_spellings(dataset: Dataset, file: str) -> Dataset:
     problems = [
         Problem(file, f"{' and '.join(map(repr, names))} are read as one class, {names[0]!r}")
         for names in spellings.values()
-        if len(names) > 1
+        if len(names) > 1 and not is_background(names[0])
     ]
     dataset = replace(dataset, problems=dataset.problems + problems)
     return _respell(dataset, {name: names[0] for names in spellings.values() for name in names})
@@ -39,6 +40,31 @@ def rename_classes(dataset: Dataset, rename: Mapping[str, str]) -> Dataset:
         new = new_names.get(class_key(old), old)
         mapping[old] = spellings.setdefault(class_key(new), new)
     return _respell(dataset, mapping)
+
+
+def name_every_object(dataset: Dataset, name: str) -> Dataset:
+    """Apply `--class NAME`, which leaves background as it is."""
+    return _respell(dataset, {old: old if is_background(old) else name for old in dataset.classes})
+
+
+def set_background_apart(dataset: Dataset) -> Dataset:
+    """Move the boxes of the class `background` from the objects to `Record["background"]`."""
+    if not any(map(is_background, dataset.classes)):
+        return dataset
+
+    def parted(record: Record) -> Record:
+        annotations = record["annotations"]
+        background = [item["bbox"] for item in annotations if is_background(item["name"])]
+        objects = [item for item in annotations if not is_background(item["name"])]
+        return record | {"annotations": objects, "background": background} if background else record
+
+    return replace(
+        dataset,
+        records=list(map(parted, dataset.records)),
+        classes=tuple(filterfalse(is_background, dataset.classes)),
+        novel=tuple(filterfalse(is_background, dataset.novel)),
+        category_ids={k: v for k, v in dataset.category_ids.items() if not is_background(v)},
+    )
 
 
 def with_classes(dataset: Dataset, classes: Sequence[str]) -> Dataset:

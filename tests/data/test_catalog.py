@@ -49,8 +49,8 @@ def test_a_users_dataset_is_read_and_merged_by_image():
     assert objects(dataset) == [("a", name, (10, 20, 50, 60)) for name in ("ship", "tank")]
     assert [(a["id"], "ignore" in a) for a in record["annotations"]] == [(0, False), (1, True)]
     assert (record["coco_id"], dataset.classes) == (4, ("tank", "ship"))
-    with pytest.raises(UserError, match="only upright boxes"):
-        load_dataset("own", "train", boxes="oriented")
+    ship, _ = load_dataset("own", "train", boxes="oriented").records[0]["annotations"]
+    assert (ship["polygon"], ship["hull_only"]) == ([10, 20, 50, 20, 50, 60, 10, 60], True)
 
 
 def test_a_users_rotated_boxes_become_polygons():

@@ -80,9 +80,10 @@ def test_oriented_labels_give_hulls_by_default(load):
     assert ship == {"id": 0, "name": "ship", "bbox": [10, 10, 50, 50], "difficult": False}
 
 
-def test_upright_labels_refuse_to_be_oriented(load):
-    with pytest.raises(UserError, match="only upright boxes"):
-        load("a.xml", xml(voc_object()), boxes="oriented")
+@pytest.mark.parametrize("format", UPRIGHT)
+def test_upright_labels_give_an_oriented_model_only_the_hull(load, format):
+    ship = only_object(load(*UPRIGHT[format], boxes="oriented"))
+    assert ship["hull_only"] and ship["polygon"] == pytest.approx([10, 20, 50, 20, 50, 60, 10, 60])
 
 
 @pytest.mark.parametrize(

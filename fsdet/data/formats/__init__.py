@@ -2,12 +2,31 @@
 
 from fsdet.data.formats.base import LabelFormat
 from fsdet.data.formats.coco import Coco
+from fsdet.data.formats.csv_boxes import CsvBoxes
+from fsdet.data.formats.cvat import Cvat
 from fsdet.data.formats.dota import Dota
 from fsdet.data.formats.fair1m import Fair1m
+from fsdet.data.formats.labelme import LabelMe
 from fsdet.data.formats.nwpu import Nwpu
 from fsdet.data.formats.oriented_voc import OrientedVoc
-from fsdet.data.formats.voc import Voc
+from fsdet.data.formats.predictions import Predictions
+from fsdet.data.formats.voc import RoLabelImg, Voc
 from fsdet.data.formats.yolo import Yolo, YoloObb
 
 # The earlier one wins where a file fits two, and where a folder holds two of one kind of box.
-FORMATS: tuple[type[LabelFormat], ...] = (OrientedVoc, Voc, Fair1m, Coco, Nwpu, YoloObb, Yolo, Dota)
+FORMATS: tuple[type[LabelFormat], ...] = (
+    RoLabelImg,
+    OrientedVoc,
+    Cvat,
+    LabelMe,
+    Voc,
+    Fair1m,
+    Coco,
+    Nwpu,
+    YoloObb,
+    Yolo,
+    Dota,
+    # These often lie beside a dataset's real labels, as an index, an outline or results.
+    CsvBoxes,
+    Predictions,
+)

@@ -2,24 +2,48 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from fsdet.data.formats.parsing import FileFault, numbers
-from fsdet.data.records import Annotation, BoxKindName, Record
+from fsdet.data.formats.parsing import FileFault, listing, numbers
+from fsdet.data.formats.shapes import four_corners, hull, is_upright, turned_corners
+from fsdet.data.records import Annotation, BoxKindName, Coverage, Problem, Record
+from fsdet.errors import UserError
+
+if TYPE_CHECKING:
+    from fsdet.data.pairing import ImageFinder
 
 MAX_OBJECTS = 200_000  # in one image
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What the user said about how to read the labels."""
+
+    boxes: BoxKindName = "upright"
+    class_name: str | None = None
+    class_field: str | None = None
+    layer: str | None = None
+
+    def refuse_unused(self, source: str, columns: bool = False, layers: bool = False) -> None:
+        """Stop where a column or a layer is asked of a source that has none."""
+        if self.class_field and not columns:
+            raise UserError(f"{source} has no columns. Leave --class-field out.")
+        if self.layer and not layers:
+            raise UserError(f"{source} has no layers. Leave --layer out.")
+
+
 @dataclass
 class ImageLabels:
-    """One image's labels, as far as the label file tells."""
+    """One image's labels, as far as the label file tells. An object is added as it was drawn."""
 
     image_name: str = ""
     width: int = 0
     height: int = 0
     coco_id: int | None = None
+    image: Path | None = None  # where the format has found it; otherwise it is sought by name
     annotations: list[Annotation] = field(default_factory=list)
 
     def set_size(self, width: Any, height: Any) -> None:
@@ -29,6 +53,7 @@ class ImageLabels:
             self.width, self.height = width, height
 
     def add_box(self, name: str, bbox: list[float], difficult: bool = False) -> Annotation:
+        """An upright rectangle, which says nothing of the object's angle."""
         position = len(self.annotations)
         if not name:
             raise FileFault(f"object {position + 1} has no class name")
@@ -43,9 +68,33 @@ class ImageLabels:
         self.annotations.append(annotation)
         return annotation
 
-    def add_polygon(self, name: str, polygon: list[float], difficult: bool = False) -> None:
-        xs, ys = polygon[0::2], polygon[1::2]
-        self.add_box(name, [min(xs), min(ys), max(xs), max(ys)], difficult)["polygon"] = polygon
+    def add_polygon(self, name: str, polygon: list[float], difficult: bool = False) -> Annotation:
+        """Four corners that state the object's angle, even where that is 0."""
+        annotation = self.add_box(name, hull(polygon), difficult)
+        annotation["polygon"] = polygon
+        return annotation
+
+    def add_turned_box(
+        self, name: str, bbox: list[float], clockwise: float, difficult: bool = False
+    ) -> Annotation:
+        """A rectangle that its author could turn, by degrees, and may have left as it was."""
+        if not clockwise:
+            return self.add_box(name, bbox, difficult)
+        left, top, right, bottom = bbox
+        box = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+        return self.add_polygon(name, turned_corners(*box, -clockwise), difficult)
+
+    def add_outline(
+        self, name: str, points: Sequence[float], difficult: bool = False
+    ) -> Annotation:
+        """A free shape, x1, y1, ... xn, yn. An upright rectangle is taken for no more than that."""
+        if not points or len(points) % 2:
+            raise FileFault("an outline must list its points as pairs of x and y")
+        annotation = self.add_box(name, hull(points), difficult)
+        annotation["polygon"] = corners = four_corners(points)
+        if len(points) <= 10 and is_upright(corners):
+            annotation["hull_only"] = True
+        return annotation
 
     def to_record(self, image: Path) -> Record:
         record: Record = {
@@ -64,18 +113,32 @@ class LabelFormat(ABC):
     """Reads the label files of one folder."""
 
     name: ClassVar[str]
-    suffix: ClassVar[str]
+    suffixes: ClassVar[tuple[str, ...]]
     signature: ClassVar[re.Pattern[str]]  # found near the start of a file that holds objects
-    boxes: ClassVar[BoxKindName] = "upright"
+    boxes: ClassVar[BoxKindName | None] = None  # the kind for which it is preferred to others
     file_per_image: ClassVar[bool] = True
     fractional: ClassVar[bool] = False  # coordinates are fractions of the image's size
     unlabelled_is_empty: ClassVar[bool] = False  # an image without a label file has no objects
     negative_folder: ClassVar[str | None] = None  # holds images that have no objects
+    has_columns: ClassVar[bool] = False  # takes `class_field`
+    has_layers: ClassVar[bool] = False  # takes `layer`
+    coverage: ClassVar[Coverage] = "complete"
 
-    def __init__(self, folder: Path) -> None:
-        self.classes: list[str] = []  # where the format declares them, in its order
+    def __init__(self, folder: Path, choices: Choices, images: "ImageFinder") -> None:
+        self.choices = choices
+        self.images = images
+        self.classes = self.declared_classes(folder)  # in the format's order; `read` may add more
         self.category_ids: dict[int, str] = {}
+        self.problems: list[Problem] = []  # those that do not stop `read`
+
+    def declared_classes(self, folder: Path) -> list[str]:
+        return []
 
     @abstractmethod
     def read(self, path: Path) -> list[ImageLabels]:
         """The labels of each image that the file describes. Raises `FileFault`."""
+
+    def report(self, path: Path, what: str, which: Sequence[object]) -> None:
+        """Say `what` of the objects in `which`, if there are any."""
+        if which:
+            self.problems.append(Problem(str(path), f"{what}: {listing(which)}"))

@@ -5,25 +5,35 @@ from pathlib import Path
 from typing import Any
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.parsing import FileFault, flag, numbers, read_json
+from fsdet.data.formats.coco_shapes import add_shape, unexplained_angles
+from fsdet.data.formats.parsing import FileFault, as_text, flag, json_objects, read_json
+from fsdet.data.formats.shapes import refuse_radians
+from fsdet.data.records import BoxKindName
 
 
 class Coco(LabelFormat):
     name = "COCO"
-    suffix = ".json"
+    suffixes = (".json",)
     signature = re.compile(r'"(?:images|annotations|categories)"\s*:\s*\[')
+    boxes = "upright"
     file_per_image = False
 
     def read(self, path: Path) -> list[ImageLabels]:
         content = read_json(path)
-        names = _read_categories(_entries(content, "categories"))
-        images = _read_images(_entries(content, "images"))
-        annotations = _entries(content, "annotations")
+        names = _read_categories(json_objects(content, "categories"))
+        images = _read_images(json_objects(content, "images"))
+        for entry in content["images"]:
+            if place := as_text(entry.get("path")):
+                images[_id(entry, "id")].image = self.images.at(path, place)
+        annotations = json_objects(content, "annotations")
         for position, entry in enumerate(annotations, 1):
             try:
-                _add_object(entry, images, names)
+                _add_object(entry, images, names, self.choices.boxes)
             except FileFault as error:
-                raise FileFault(f"annotation {entry.get('id', position)}: {error}") from error
+                raise FileFault(
+                    f"annotation {as_text(entry.get('id', position))}: {error}"
+                ) from error
+        refuse_radians(unexplained_angles(annotations), 'give the corners as "segmentation"')
 
         # Some exporters list the classes' common parent as a category of its own.
         parents = {str(entry.get("supercategory")) for entry in content["categories"]}
@@ -32,13 +42,6 @@ class Coco(LabelFormat):
         self.classes += names.values()
         self.category_ids |= {key: name for key, name in names.items() if isinstance(key, int)}
         return list({image.image_name: image for image in images.values()}.values())
-
-
-def _entries(content: Any, key: str) -> list[dict[str, Any]]:
-    entries = content.get(key) if isinstance(content, dict) else None
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise FileFault(f'"{key}" must be a list of objects')
-    return entries
 
 
 def _id(entry: dict[str, Any], key: str) -> int | str:
@@ -50,7 +53,7 @@ def _id(entry: dict[str, Any], key: str) -> int | str:
 
 
 def _name(entry: dict[str, Any], key: str) -> str:
-    if entry.get(key) is None or not (name := str(entry[key]).strip()):
+    if not (name := as_text(entry.get(key))):
         raise FileFault(f'the entry with id {entry.get("id")} has no "{key}"')
     return name
 
@@ -79,19 +82,16 @@ def _read_images(entries: list[dict[str, Any]]) -> dict[int | str, ImageLabels]:
 
 
 def _add_object(
-    entry: dict[str, Any], images: dict[int | str, ImageLabels], names: dict[int | str, str]
+    entry: dict[str, Any],
+    images: dict[int | str, ImageLabels],
+    names: dict[int | str, str],
+    boxes: BoxKindName,
 ) -> None:
     image_id, category_id = _id(entry, "image_id"), _id(entry, "category_id")
     if image_id not in images:
         raise FileFault(f"no image has the id {image_id}")
     if category_id not in names:
         raise FileFault(f"no category has the id {category_id}")
-    bbox = entry.get("bbox")
-    if not isinstance(bbox, list) or len(bbox) != 4:
-        raise FileFault('"bbox" must be [x, y, width, height]')
-    x, y, width, height = numbers(bbox)
-    annotation = images[image_id].add_box(
-        names[category_id], [x, y, x + width, y + height], flag(entry.get("difficult"))
-    )
+    annotation = add_shape(images[image_id], names[category_id], entry, boxes)
     if flag(entry.get("iscrowd")):
         annotation["ignore"] = True

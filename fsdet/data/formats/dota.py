@@ -22,9 +22,9 @@ _FLAG = re.compile(r"[012](\.0)?|true|false", re.IGNORECASE)
 
 class Dota(LabelFormat):
     name = "DOTA"
-    suffix = ".txt"
+    suffixes = (".txt",)
     signature = re.compile(
-        rf"^[ \t]*(?:{NUMBER}{GAP}){{8}}(?:\d*[a-zA-Z?]|\d+{GAP}[012]\s*$)", re.M
+        rf"^[ \t]*(?:{NUMBER}{GAP}){{8}}(?:[\d_-]*[a-zA-Z?]|\d+{GAP}[012]\s*$)", re.M
     )
     boxes = "oriented"
 

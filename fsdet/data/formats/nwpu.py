@@ -25,13 +25,13 @@ _FIELD = re.compile(r"[^\s,;()]+")
 
 class Nwpu(LabelFormat):
     name = "NWPU VHR-10"
-    suffix = ".txt"
+    suffixes = (".txt",)
     signature = re.compile(r"^[ \t]*\([\d\s.,;]+\)[\s,;]+\(", re.M)
+    boxes = "upright"
     negative_folder = "negative image set"
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        self.classes = list(CLASSES)
+    def declared_classes(self, folder: Path) -> list[str]:
+        return list(CLASSES)
 
     def read(self, path: Path) -> list[ImageLabels]:
         labels = ImageLabels()

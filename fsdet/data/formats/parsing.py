@@ -1,8 +1,10 @@
 """From files to lines, elements and numbers, for every format."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +15,8 @@ from fsdet.errors import UserError
 T = TypeVar("T")
 
 MAX_FILE_BYTES = 64 * 2**20
-MAX_JSON_BYTES = 2**30  # one file holds a whole dataset
+MAX_SET_BYTES = 256 * 2**20  # one XML or CSV file holds a whole dataset
+MAX_JSON_BYTES = 2**30
 MAX_COORDINATE = 1e7
 
 # For signatures: a number, and what parts two fields of a line.
@@ -39,6 +42,21 @@ def parse_file(path: Path, parse: Callable[[Path], T]) -> T:
         raise UserError(f"{path}: {error}.") from error
 
 
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Have a fault say where in the file it is."""
+    try:
+        yield
+    except FileFault as error:
+        raise FileFault(f"{place}: {error}") from error
+
+
+def listing(items: Sequence[object], limit: int = 50) -> str:
+    """Items for a message, of which a flood is cut short."""
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + more
+
+
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         if path.stat().st_size > limit:
@@ -46,6 +64,13 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise FileFault(f"cannot be read ({error.strerror})") from error
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FileFault("not UTF-8 text; save it as UTF-8") from error
 
 
 def read_lines(path: Path) -> list[str]:
@@ -63,11 +88,7 @@ def for_each_line(path: Path, parse: Callable[[str], None]) -> None:
 
 
 def _numbered_lines(path: Path) -> list[tuple[int, str]]:
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FileFault("not UTF-8 text; save it as UTF-8") from error
-    lines = (line.strip().strip(",;") for line in text.splitlines())
+    lines = (line.strip().strip(",;") for line in read_text(path).splitlines())
     return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
@@ -84,16 +105,38 @@ def read_json(path: Path) -> Any:
         raise FileFault(f"not valid JSON ({error})") from error
 
 
-def read_xml(path: Path) -> etree._Element:
-    """The file's <annotation> element."""
+def json_objects(content: Any, key: str) -> list[dict[str, Any]]:
+    entries = content.get(key) if isinstance(content, dict) else None
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise FileFault(f'"{key}" must be a list of objects')
+    return entries
+
+
+def json_points(points: Any) -> list[float]:
+    """[[x1, y1], ...] as x1, y1, ..."""
+    if not isinstance(points, list) or not all(isinstance(p, list) and len(p) == 2 for p in points):
+        raise FileFault("its points must be a list of [x, y]")
+    return numbers([value for point in points for value in point])
+
+
+def as_text(value: Any) -> str:
+    """A value that should be a name: empty for a null, and `7` for 7.0."""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    # JSON can spell half of a character, which could never be printed.
+    return "" if value is None else str(value).encode(errors="replace").decode().strip()
+
+
+def read_xml(path: Path, tag: str = "annotation", limit: int = MAX_FILE_BYTES) -> etree._Element:
+    """The file's outermost element, which must be `tag`."""
     try:
-        root = etree.fromstring(read_bytes(path).lstrip(), _XML_PARSER)
+        root = etree.fromstring(read_bytes(path, limit).lstrip(), _XML_PARSER)
     except etree.XMLSyntaxError as error:
         raise FileFault(f"not valid XML ({error.msg})") from error
     if root.getroottree().docinfo.internalDTD is not None:
         raise FileFault("XML with a DOCTYPE or entities is refused; remove the DOCTYPE")
-    if root.tag != "annotation":
-        raise FileFault(f"starts with <{root.tag}>, where a label file has <annotation>")
+    if root.tag != tag:
+        raise FileFault(f"starts with <{root.tag}>, where a label file has <{tag}>")
     return root
 
 
@@ -106,6 +149,14 @@ def numbers(values: Sequence[Any]) -> list[float]:
         if not -MAX_COORDINATE <= value <= MAX_COORDINATE:  # so NaN fails too
             raise FileFault(f"{value} is not a finite number within {MAX_COORDINATE:,.0f} of 0")
     return parsed
+
+
+def whole_numbers(values: Sequence[Any]) -> list[int]:
+    """Counts of pixels, which may be far larger than a coordinate."""
+    texts = [str(value).strip().removesuffix(".0") for value in values]
+    if wrong := [text for text in texts if not re.fullmatch(r"-?[0-9]{1,18}", text)]:
+        raise FileFault(f"{wrong[0][:40]!r} is not a whole number")
+    return list(map(int, texts))
 
 
 def _typed_number(value: Any) -> float:

@@ -1,21 +1,29 @@
-"""Pascal VOC XML, as in DIOR, NWPU VHR-10.v2, MAR20's upright labels and labelImg."""
+"""Pascal VOC XML, as in DIOR, NWPU VHR-10.v2, MAR20's upright labels and labelImg.
 
+roLabelImg and its forks mix turned boxes in, as a <robndbox> with a centre, sides and an angle.
+"""
+
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from lxml import etree
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.parsing import FileFault, flag, numbers, read_xml
+from fsdet.data.formats.shapes import turned_corners
+from fsdet.data.records import BoxKindName
 
 Children = dict[str, etree._Element]
 
 
 class Voc(LabelFormat):
     name = "VOC"
-    suffix = ".xml"
+    suffixes = (".xml",)
     signature = re.compile(r"<bndbox")
+    boxes: ClassVar[BoxKindName | None] = "upright"
 
     def read(self, path: Path) -> list[ImageLabels]:
         root = read_xml(path)
@@ -30,8 +38,21 @@ class Voc(LabelFormat):
         return [labels]
 
     def add_object(self, labels: ImageLabels, children: Children) -> None:
-        bbox = from_one_based(coordinates(children, "bndbox", ("xmin", "ymin", "xmax", "ymax")))
-        labels.add_box(text(children, "name"), bbox, flag(text(children, "difficult")))
+        name, difficult = text(children, "name"), flag(text(children, "difficult"))
+        if "robndbox" in children:
+            tags = ("cx", "cy", "w", "h", "angle")
+            x, y, width, height, clockwise = coordinates(children, "robndbox", tags)
+            corners = turned_corners(x, y, width, height, -math.degrees(clockwise))
+            labels.add_polygon(name, corners, difficult)
+        else:
+            corners = coordinates(children, "bndbox", ("xmin", "ymin", "xmax", "ymax"))
+            labels.add_box(name, from_one_based(corners), difficult)
+
+
+class RoLabelImg(Voc):
+    name = "roLabelImg"
+    signature = re.compile(r"<cx[\s>]|<type>\s*bndbox")
+    boxes = "oriented"
 
 
 def from_one_based(corners: Sequence[float]) -> list[float]:

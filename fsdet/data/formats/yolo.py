@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import ClassVar
 
 import yaml
 
@@ -17,6 +18,7 @@ from fsdet.data.formats.parsing import (
     read_lines,
     split_fields,
 )
+from fsdet.data.records import BoxKindName
 from fsdet.errors import UserError
 
 _FRACTION = r"(?:-?[01](?:[.,]\d*)?|-?\.\d+|-?\d(?:\.\d*)?[eE](?:-\d+|\+0+))"
@@ -28,15 +30,20 @@ def _signature(fractions: int) -> re.Pattern[str]:
 
 class Yolo(LabelFormat):
     name = "YOLO"
-    suffix = ".txt"
+    suffixes = (".txt",)
     signature = _signature(4)
+    boxes: ClassVar[BoxKindName | None] = "upright"
     fractional = True
     unlabelled_is_empty = True
     columns = "class cx cy width height"
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        self.classes = _find_class_names(folder)
+    def declared_classes(self, folder: Path) -> list[str]:
+        if (names := _find_class_names(folder)) or self.choices.class_name:
+            return names
+        raise UserError(
+            f"{folder} holds YOLO labels, but nothing names their classes. Add a data.yaml with "
+            "`names` or a classes.txt with a name a line, or pass --class NAME."
+        )
 
     def read(self, path: Path) -> list[ImageLabels]:
         labels = ImageLabels()
@@ -54,7 +61,8 @@ class Yolo(LabelFormat):
         # Corners may overhang the image a little; pixels would go far past this.
         if max(map(abs, fractions)) >= 2:
             raise FileFault("coordinates must be fractions of the image's size, not pixels")
-        self.add_object(labels, class_by_number(fields[0], self.classes, first=0), fractions)
+        name = class_by_number(fields[0], self.classes, first=0) if self.classes else fields[0]
+        self.add_object(labels, name, fractions)
 
     def add_object(self, labels: ImageLabels, name: str, fractions: list[float]) -> None:
         x, y, width, height = fractions
@@ -81,10 +89,7 @@ def _find_class_names(folder: Path) -> list[str]:
                 return names
             if path.name.lower() == "classes.txt" or path.suffix.lower() == ".names":
                 return parse_file(path, read_lines)
-    raise UserError(
-        f"{folder} holds YOLO labels, but nothing names their classes. "
-        "Add a data.yaml with `names`, or a classes.txt with a name a line."
-    )
+    return []
 
 
 def _yaml_names(path: Path) -> list[str]:
