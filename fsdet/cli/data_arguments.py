@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from fsdet.data.subsets import Purpose
 
 
-def add_data(parser: ArgumentParser, positional: bool = False) -> None:
+def add_data(parser: ArgumentParser, positional: bool = False, required: bool = True) -> None:
     about = "a folder or label file in any supported format, or a name such as dior_trainval_base1"
     if positional:
         parser.add_argument("data", metavar="DATA", help=about)
     else:
-        parser.add_argument("--data", required=True, help=about)
+        parser.add_argument("--data", required=required, help=about)
     parser.add_argument("--subset", help="a list or subfolder, such as val, or all")
     parser.add_argument(
         "--images", type=Path, help="where the images are, if apart from the labels"

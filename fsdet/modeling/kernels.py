@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.backends import mkldnn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from fsdet.modeling import winograd
@@ -24,7 +25,7 @@ def _count_step(*_: object) -> None:
 
 
 def _uses_onednn(x: Tensor) -> bool:
-    return x.is_cpu and x.numel() > 0 and torch.backends.mkldnn.is_available()
+    return x.is_cpu and x.numel() > 0 and mkldnn.is_available() and mkldnn.enabled
 
 
 class FusedConv(nn.Module):

@@ -10,11 +10,11 @@ from typing import Any
 
 from fsdet.evaluation.spreadsheet import protect
 from fsdet.files import write_json, write_text
-from fsdet.report.sweep_plot import plot_sweep
+from fsdet.report.markup import Table
+from fsdet.report.sweep_plot import plot_against_shots, plot_against_values
 from fsdet.report.sweep_results import FORMAT_VERSION, Spread, SweepResults, ap_of
 from fsdet.report.sweep_tables import sweep_tables
 
-MARKDOWN = "tables.md"
 Line = dict[str, Any]
 
 
@@ -23,10 +23,17 @@ def save_sweep(results: SweepResults, out: Path) -> None:
     for name, lines in (("cells", _cells), ("summary", _summary), ("differences", _differences)):
         marked = [line | {"shots_from": results.shots_from} for line in lines(results)]
         write_text(out / f"{name}.csv", _csv_text(marked))
-    tables = sweep_tables(results)
-    write_text(out / MARKDOWN, "\n\n".join(table.markdown() for table in tables) + "\n")
-    write_text(out / "tables.tex", "\n\n".join(table.latex() for table in tables) + "\n")
-    plot_sweep(results, out / "ap.png")
+    save_tables(sweep_tables(results), out / "tables")
+    plot_against_shots(results, out / "ap.png")
+    if len(results.vary) == 1:
+        plot_against_values(results, out / "ap_by_value.png")
+    else:
+        (out / "ap_by_value.png").unlink(missing_ok=True)  # an earlier sweep's
+
+
+def save_tables(tables: list[Table], stem: Path) -> None:
+    write_text(stem.with_suffix(".md"), "\n\n".join(table.markdown() for table in tables) + "\n")
+    write_text(stem.with_suffix(".tex"), "\n\n".join(table.latex() for table in tables) + "\n")
 
 
 def _cells(results: SweepResults) -> Iterator[Line]:

@@ -62,6 +62,7 @@ class SweepResults:
     shots_from: str  # drawn, published lists, saved list or every label
     notes: list[str]
     source: str  # a digest of the code
+    vary: dict[str, list[str]] = field(default_factory=dict)  # the grid: values by config key
 
     @property
     def failed(self) -> list[CellResult]:

@@ -44,15 +44,16 @@ def group_title(group: str) -> str:
     return "Without other-*" if group == "named" else group.title()
 
 
-def spread_text(spread: Spread, sign: str = "") -> str:
+def spread_text(spread: Spread, sign: str = "", interval: bool = True) -> str:
     if spread.failed:
         return f"failed ({spread.failed} of {spread.runs})"
     if spread.mean is None:
         return "-"
     if spread.margin is None:
         return f"{spread.mean:{sign}.1f}"
+    text = f"{spread.mean:{sign}.1f} ± {spread.deviation:.1f}"
     low, high = spread.mean - spread.margin, spread.mean + spread.margin
-    return f"{spread.mean:{sign}.1f} ± {spread.deviation:.1f} [{low:{sign}.1f}, {high:{sign}.1f}]"
+    return f"{text} [{low:{sign}.1f}, {high:{sign}.1f}]" if interval else text
 
 
 def _means(results: SweepResults, split: str) -> Table:

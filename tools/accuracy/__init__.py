@@ -1,1 +1,1 @@
-"""The experiments behind docs/benchmarks.md. Each goes on where it stopped."""
+"""Data folders for the experiments of docs/benchmarks.md, which `fsdet sweep` then runs."""

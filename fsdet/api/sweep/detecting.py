@@ -11,7 +11,8 @@ from detectron2.config import CfgNode
 
 from fsdet.api.configuring import prediction_config
 from fsdet.api.sweep.ensemble import Ensemble, sharing_key
-from fsdet.api.sweep.runs import Run, describe, locked
+from fsdet.api.sweep.folder import locked
+from fsdet.api.sweep.runs import Run, describe
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.data.records import Record
 from fsdet.evaluation.detections import Detections

@@ -4,22 +4,15 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from detectron2.config import CfgNode
-
-from fsdet.api.configuring import fine_tuning_config
+from fsdet.api.sweep.configs import row_config
 from fsdet.api.sweep.identity import DataDigests, config_digest, file_digest, source_digest
-from fsdet.api.sweep.request import Recipe, Sweep
+from fsdet.api.sweep.request import Sweep
 from fsdet.api.sweep.runs import Run
 from fsdet.api.sweep.splits import Split, read_splits
-from fsdet.checkpoint.model_file import ModelFile
-from fsdet.checkpoint.pretrained import adopt_pixel_statistics
-from fsdet.config.checks import check_config
-from fsdet.config.loading import merge_file, merge_options
 from fsdet.data.records import Dataset
 from fsdet.data.selection import without_unlabelled
 from fsdet.data.shots import draw_shots, read_shot_list
 from fsdet.engine.run_folder import MODEL, fingerprint
-from fsdet.errors import UserError
 from fsdet.report.sweep_results import BASE_ROW
 
 
@@ -37,9 +30,8 @@ class Plan:
         sweep.check()
         self.sweep, self.out, self.source = sweep, out, source_digest()
         self.training, test, self.splits = read_splits(sweep)
-        self.is_fine_tuning = bool(sweep.shots or sweep.models)
         self.configs = {
-            (split.name, row.name): self._config(split, row)
+            (split.name, row.name): row_config(sweep, split.config, row, sweep.is_fine_tuning)
             for split, row in product(self.splits, sweep.rows)
         }
         self.shots = self._choose_shots()
@@ -50,7 +42,7 @@ class Plan:
         self.bases = {
             split.name: self._base_run(split)
             for split in self.splits
-            if self.is_fine_tuning and split.model is None
+            if sweep.is_fine_tuning and split.model is None
         }
 
     def cells(self) -> list[Cell]:
@@ -76,25 +68,6 @@ class Plan:
         for dataset in [self.training] if self.bases else self.shots.values():
             seen.update(self._digests.images(dataset))
         return sum(digest in seen for digest in self._digests.images(self.test))
-
-    def _config(self, split: Split, row: Recipe) -> CfgNode:
-        if self.is_fine_tuning:
-            base = ModelFile(split.config, {})
-            cfg = fine_tuning_config(base, row.config_file, row.options)
-        else:
-            cfg = split.config.clone()
-            if row.config_file:
-                merge_file(cfg, row.config_file)
-                merge_options(cfg, self.sweep.base.options if self.sweep.base else ())
-            merge_options(cfg, row.options)
-            check_config(cfg)
-            adopt_pixel_statistics(cfg)
-        if self.training.boxes != cfg.MODEL.BOXES:
-            raise UserError(
-                f"{row.name} is for {cfg.MODEL.BOXES} boxes, and the base for "
-                f"{self.training.boxes} ones. A sweep has one kind of box."
-            )
-        return cfg
 
     def _choose_shots(self) -> dict[tuple[int, int | None], Dataset]:
         """What trains, by seed and shot count."""

@@ -51,16 +51,22 @@ class Sweep:
     metric: MetricName = "voc07"
 
     @property
+    def is_fine_tuning(self) -> bool:
+        return bool(self.shots or self.models)
+
+    @property
     def rows(self) -> list[Recipe]:
         """Each method at each point of the grid."""
         rows = []
         for method, values in product(self.methods, product(*self.vary.values())):
             point = [word for pair in zip(self.vary, values, strict=True) for word in pair]
             name = " ".join(filter(None, [method.title, *_settings(point)]))
-            rows.append(Recipe(method.config_file, (*self.options, *method.options, *point), name))
+            rows.append(Recipe(method.config_file, (*method.options, *point), name))
         return rows
 
     def check(self) -> None:
+        if not self.data:
+            raise UserError("Name the labels with --data, or a paper's table with --paper.")
         if bool(self.models) == bool(self.base):
             raise UserError("Give either a base model with --model, or --base-config.")
         if not self.methods:

@@ -1,6 +1,5 @@
 """A whole sweep: base models, then cells, then one pass over the scoring images, then tables."""
 
-import json
 import logging
 import shutil
 from collections.abc import Iterable, Sequence
@@ -8,20 +7,17 @@ from functools import partial
 from pathlib import Path
 
 from fsdet.api.sweep.detecting import Detection
+from fsdet.api.sweep.folder import check_folder, claim
 from fsdet.api.sweep.planning import Cell, Plan
 from fsdet.api.sweep.request import Sweep
-from fsdet.api.sweep.runs import Run, describe, locked, train_runs
+from fsdet.api.sweep.runs import Run, describe, train_runs
 from fsdet.api.sweep.scoring import result_of, score_cell, scores_path
 from fsdet.api.sweep.workers import Workers
 from fsdet.engine.run_folder import MODEL
-from fsdet.errors import UserError
-from fsdet.files import refuse_existing, write_json
 from fsdet.report.sweep_files import save_sweep
-from fsdet.report.sweep_results import FORMAT_VERSION, SweepResults
+from fsdet.report.sweep_results import SweepResults
 
 log = logging.getLogger(__name__)
-
-_MARKER = "sweep.json"
 
 
 def run_sweep(
@@ -35,48 +31,37 @@ def run_sweep(
     """Run the cells that `out` lacks, or all with `overwrite`, and write the tables there."""
     workers = workers or Workers()
     workers.check()
-    _check_folder(out, overwrite)
+    check_folder(out, overwrite)
     plan = Plan(sweep, out)
+    with claim(out):
+        return run_plan(plan, out, workers, keep_models, overwrite)
+
+
+def run_plan(
+    plan: Plan, tables: Path, workers: Workers, keep_models: bool, overwrite: bool
+) -> SweepResults:
     notes = _notes(plan)
-    write_json(out / _MARKER, {"format": FORMAT_VERSION})
-    with locked(out, wait=False):
-        _train(plan, _distinct(plan.bases.values(), overwrite), workers)
-        cells = plan.cells()
-        runs = _distinct((cell.run for cell in cells), overwrite)
-        unscored = [cell for cell in cells if cell.run and not scores_path(plan, cell).is_file()]
-        log.info("%d of %d cells are left to run.", len(unscored), len(cells))
-        _train(plan, runs if keep_models else _distinct(cell.run for cell in unscored), workers)
-        _score(plan, unscored, workers)
-        for run in runs if keep_models else ():
-            if run.cfg and run.is_trained and not (run.folder / MODEL).is_file():
-                run.load().save(run.folder / MODEL)
-        results = SweepResults(
-            cells=[result_of(plan, cell) for cell in cells],
-            splits={split.name: list(split.novel) for split in plan.splits},
-            metric=sweep.metric,
-            shots_from=_shots_from(sweep),
-            notes=notes,
-            source=plan.source,
-        )
-        save_sweep(results, out)
+    _train(plan, _distinct(plan.bases.values(), overwrite), workers)
+    cells = plan.cells()
+    runs = _distinct((cell.run for cell in cells), overwrite)
+    unscored = [cell for cell in cells if cell.run and not scores_path(plan, cell).is_file()]
+    log.info("%d of %d cells are left to run.", len(unscored), len(cells))
+    _train(plan, runs if keep_models else _distinct(cell.run for cell in unscored), workers)
+    _score(plan, unscored, workers)
+    for run in runs if keep_models else ():
+        if run.cfg and run.is_trained and not (run.folder / MODEL).is_file():
+            run.load().save(run.folder / MODEL)
+    results = SweepResults(
+        cells=[result_of(plan, cell) for cell in cells],
+        splits={split.name: list(split.novel) for split in plan.splits},
+        metric=plan.sweep.metric,
+        shots_from=_shots_from(plan.sweep),
+        notes=notes,
+        source=plan.source,
+        vary={key: list(values) for key, values in plan.sweep.vary.items()},
+    )
+    save_sweep(results, tables)
     return results
-
-
-def _check_folder(out: Path, overwrite: bool) -> None:
-    if out.is_file():
-        raise UserError(f"{out} is a file; the output must be a folder.")
-    if overwrite or not (out / _MARKER).is_file():
-        return refuse_existing(out, overwrite)
-    try:
-        version = json.loads((out / _MARKER).read_bytes())["format"]
-    except (ValueError, TypeError, KeyError):
-        raise UserError(f"{out / _MARKER} is damaged. Start again with --overwrite.") from None
-    if version != FORMAT_VERSION:
-        raise UserError(
-            f"{out} holds a sweep of format {version}, and this version of fsdet reads "
-            f"format {FORMAT_VERSION}. Upgrade fsdet, or choose another folder."
-        )
-    return None
 
 
 def _distinct(runs: Iterable[Run | None], overwrite: bool = False) -> list[Run]:

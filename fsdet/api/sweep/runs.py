@@ -1,11 +1,9 @@
 """One training of a sweep, in a folder named for all that decides its result."""
 
-import fcntl
 import json
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode
 
+from fsdet.api.sweep.folder import locked
 from fsdet.api.sweep.identity import file_digest
 from fsdet.api.training import adapt, train
 from fsdet.checkpoint.model_file import ModelFile
@@ -96,17 +95,6 @@ def describe(error: Exception) -> str:
         return str(error)
     log.error("An unexpected error:", exc_info=error)
     return f"{type(error).__name__}: {error}"
-
-
-@contextmanager
-def locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise UserError(f"Another sweep is writing to {folder}.") from None
-        yield
 
 
 def _train(run: Run, features: FeatureStore) -> None:

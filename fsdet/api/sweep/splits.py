@@ -6,11 +6,11 @@ from pathlib import Path
 
 from detectron2.config import CfgNode
 
-from fsdet.api.configuring import training_config
+from fsdet.api.sweep.configs import base_config
 from fsdet.api.sweep.request import Sweep
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.checkpoint.surgery import new_classes
-from fsdet.data.benchmarks import BENCHMARKS, Benchmark
+from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import class_key, resolve_names
 from fsdet.data.records import Dataset
@@ -30,11 +30,7 @@ class Split:
 def read_splits(sweep: Sweep) -> tuple[Dataset, Dataset, list[Split]]:
     """The training set, the scoring set and the splits."""
     models = [replace(ModelFile.load(path), weights={}) for path in sweep.models]
-    if sweep.base:
-        options = [*sweep.options, *sweep.base.options]
-        config = training_config(sweep.base.config_file, options, sweep.boxes)
-    else:
-        config = models[0].config
+    config = models[0].config if models else base_config(sweep)
     for model in models:
         model.card().check_boxes(sweep.boxes or config.MODEL.BOXES)
     training, test = _read_data(sweep, config)
@@ -74,20 +70,23 @@ def _read_data(sweep: Sweep, cfg: CfgNode) -> tuple[Dataset, Dataset]:
     test = load_dataset(
         scored, "eval", subset=sweep.test_subset, images=images, boxes=boxes, rename=rename
     )
+    if test.coverage == "partial":
+        raise UserError(f"{test.source} is only partly labelled, so gives no AP to compare.")
     return training, test
 
 
 def _benchmark_splits(sweep: Sweep, dataset: Dataset) -> list[tuple[str, ...]]:
-    splits = _benchmark_of(dataset).splits
+    splits = BENCHMARKS[benchmark_of(dataset)].splits
     if wrong := [number for number in sweep.splits if not 1 <= number <= len(splits)]:
         raise UserError(f"{sweep.data} has splits 1 to {len(splits)}, and no split {wrong[0]}.")
     return [splits[number - 1] for number in sweep.splits]
 
 
-def _benchmark_of(dataset: Dataset) -> Benchmark:
-    for benchmark in BENCHMARKS.values():
+def benchmark_of(dataset: Dataset) -> str:
+    """The name of the first benchmark that has just these classes."""
+    for name, benchmark in BENCHMARKS.items():
         if _keys(benchmark.classes) == _keys(dataset.classes):
-            return benchmark
+            return name
     raise UserError(
         f"The classes of {dataset.source} are not a benchmark's, so it has no numbered splits. "
         "Pass --novel A,B once for each split."

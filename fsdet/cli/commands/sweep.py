@@ -19,10 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
             flag, type=kind, nargs="+", action="extend", default=[], metavar=metavar, help=about
         )
 
+    about = "a paper's table or figure, such as hald-table2; other flags then depart from it"
+    parser.add_argument("--paper", metavar="NAME", help=about)
     add_list("--model", Path, "M", "the base model of each split")
     about = "how to train the base models; without --shots, what every cell's config starts from"
     parser.add_argument("--base-config", metavar="F", help=about)
-    add_data(parser)
+    add_data(parser, required=False)
     parser.add_argument("--test-subset", help="what to score on (default: test, else val)")
     parser.add_argument("--test-data", metavar="DATA", help="where that is, if not in --data")
     about = "the methods: a path or shipped name, or in quotes, NAME=CONFIG KEY VALUE ..."
@@ -57,21 +59,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     sweep = _request(args)
-    sweep.check()
+    if not args.paper:
+        sweep.check()
 
+    from fsdet.api.sweep.reproducing import reproduce
     from fsdet.api.sweep.running import run_sweep
     from fsdet.api.sweep.workers import Workers
-    from fsdet.report.sweep_files import MARKDOWN
 
     slurm = None if args.slurm is None else dict(args.slurm)
     jobs = args.jobs if args.jobs is not None else 1 if slurm is None else 8
     workers = Workers(jobs, slurm, console.keep_freed_memory)
-    results = run_sweep(
-        sweep, args.out, workers, keep_models=args.keep_models, overwrite=args.overwrite
-    )
-    print((args.out / MARKDOWN).read_text(encoding="utf-8"), end="")
-    if results.failed:
-        count = f"{len(results.failed)} of {len(results.cells)}"
+    how = {"keep_models": args.keep_models, "overwrite": args.overwrite}
+    if args.paper:
+        parts = reproduce(args.paper, sweep, args.out, workers, **how)
+    else:
+        parts = [run_sweep(sweep, args.out, workers, **how)]
+    print((args.out / (args.paper or "") / "tables.md").read_text(encoding="utf-8"), end="")
+    if failed := [cell for part in parts for cell in part.failed]:
+        count = f"{len(failed)} of {sum(len(part.cells) for part in parts)}"
         raise UserError(f"{count} cells failed. The same command tries those again.")
 
 
@@ -82,7 +87,7 @@ def _request(args: Namespace) -> "Sweep":
     if len(vary) < len(args.vary):
         raise UserError("--vary names a key twice. Give all of its values at once.")
     return Sweep(
-        data=args.data,
+        data=args.data or "",
         methods=list(map(_recipe, args.config_file)),
         models=args.model,
         base=_recipe(args.base_config) if args.base_config else None,
