@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fsdet.cli.arguments import add_boxes
 
@@ -47,9 +47,13 @@ def add_data(parser: ArgumentParser, positional: bool = False, required: bool = 
 def read_data(args: Namespace, purpose: "Purpose", boxes: "BoxKindName | None") -> "Dataset":
     from fsdet.data.loading import load_dataset
 
-    passed_on = ("subset", "images", "class_name", "class_field", "layer", "coverage")
-    options = {name: getattr(args, name) for name in passed_on}
-    return load_dataset(args.data, purpose, boxes=boxes, rename=dict(args.rename), **options)
+    return load_dataset(args.data, purpose, boxes=boxes, subset=args.subset, **reading(args))
+
+
+def reading(args: Namespace) -> dict[str, Any]:
+    """Those keywords of `load_dataset` that hold for every subset."""
+    passed_on = ("images", "class_name", "class_field", "layer", "coverage")
+    return {name: getattr(args, name) for name in passed_on} | {"rename": dict(args.rename)}
 
 
 def _renaming(text: str) -> tuple[str, str]:

@@ -25,7 +25,7 @@ def _count_step(*_: object) -> None:
 
 
 def _uses_onednn(x: Tensor) -> bool:
-    return x.is_cpu and x.numel() > 0 and mkldnn.is_available() and mkldnn.enabled
+    return x.is_cpu and x.numel() > 0 and mkldnn.is_available() and bool(mkldnn.enabled)
 
 
 class FusedConv(nn.Module):

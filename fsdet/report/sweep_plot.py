@@ -43,11 +43,11 @@ def _plot(results: SweepResults, curves: _Curves, path: Path) -> None:
     with rc_context({"text.parse_math": False, "font.size": 9}):  # a row may be called $x$
         figure = Figure(figsize=size, layout="constrained")
         grid = figure.subplots(len(splits), len(groups), squeeze=False)
-        legend = {}
+        legend: dict[str, Any] = {}
         for split, line in zip(splits, grid, strict=True):
             for group, axes in zip(groups, line, strict=True):
                 legend |= _panel(axes, results, curves, split, group)
-        figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=3)
+        figure.legend(list(legend.values()), list(legend), loc="outside lower center", ncols=3)
         gaps = " Points with a failed run are left out." if results.failed else ""
         figure.suptitle(f"{SHOTS_NOTES[results.shots_from]}\nBars are 95% intervals.{gaps}")
         with atomic_write(path) as stream:

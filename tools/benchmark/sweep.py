@@ -40,12 +40,13 @@ TEST_IMAGES, PAPER_STEPS = 279, 10_000  # the images of the NWPU chips; HALD-FSO
 _SAMPLE_IMAGES = 8
 
 _ABOUT = """
-Measured: one seed of the sweep, whole and from a cold cache, with each of its {cells} cells cut to one
-pass over its shots and scored on {sample} images ({seconds:.0f} s); then single steps and predictions of
-both sides, in turns. `{model}`, {size} px, fp32, {threads} threads, generated scenes, random weights.
-Extrapolated: the other steps, {images} test images, and {seeds} seeds as {seeds} times one. That charges us
-for features and backbone passes that the seeds of a real sweep share. Stock is charged for its
-steps and predictions alone: not for building models, reading images, saving or computing AP."""
+`{model}`, {size} px, fp32, {threads} threads, generated scenes, random weights.
+Measured: one seed of the sweep from a cold cache, with each of its {cells} cells cut to one pass
+over its shots and scored on {sample} images ({seconds:.0f} s). Then sample steps and predictions
+of stock's cells, in turns with ours.
+Extrapolated: the other steps, {images} test images, and {seeds} seeds as {seeds} times one, which
+charges us for features and backbone passes that the seeds of a real sweep share. Stock is charged
+for steps and predictions alone: not for building models, reading images, saving or computing AP."""
 
 
 @dataclass(frozen=True)

@@ -74,16 +74,16 @@ def reproduce(
 def _benchmarks(paper: Paper, asked: Sweep) -> list[str]:
     """All of the paper's, or the one whose classes the user's data has."""
     if not asked.data:
-        if len(paper.benchmarks) > 1 and (asked.models or asked.shot_list or asked.images):
+        if len(paper.benchmarks) > 1 and (
+            asked.models or asked.shot_list or any(asked.reading.values())
+        ):
             raise UserError(
                 f"Say which benchmark that is for: --data {' or '.join(paper.benchmarks)}."
             )
         return paper.benchmarks
     name = asked.data
     if name not in paper.benchmarks:
-        name = benchmark_of(
-            load_dataset(asked.data, "inspect", images=asked.images, rename=asked.rename)
-        )
+        name = benchmark_of(load_dataset(asked.data, "inspect", **asked.reading))
     if name not in paper.benchmarks:
         raise UserError(f"{paper.title} is on {' and '.join(paper.benchmarks)}, not on {name}.")
     return [name]

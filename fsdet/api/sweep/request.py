@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from fsdet.data.records import BoxKindName
 from fsdet.errors import UserError
@@ -45,8 +46,7 @@ class Sweep:
     subset: str | None = None
     test_subset: str | None = None
     test_data: str | None = None
-    images: Path | None = None
-    rename: Mapping[str, str] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)  # more keywords of `load_dataset`
     boxes: BoxKindName | None = None
     metric: MetricName = "voc07"
 

@@ -1,6 +1,7 @@
 """A cell's figures, computed once and kept in its folder."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,14 +47,14 @@ def score_cell(plan: Plan, cell: Cell, detection: Detection) -> None:
 
 
 def result_of(plan: Plan, cell: Cell) -> CellResult:
-    place: tuple[str, str, int | None, int] = cell.row, cell.split.name, cell.shots, cell.seed
+    result = partial(CellResult, cell.row, cell.split.name, cell.shots, cell.seed)
     if cell.run is None:
         failure = plan.bases[cell.split.name].failure or "its worker stopped"
-        return CellResult(*place, failure=f"The base model failed: {failure}")
+        return result(failure=f"The base model failed: {failure}")
     folder = str(cell.run.folder.relative_to(plan.out))
     if not (path := scores_path(plan, cell)).is_file():
-        return CellResult(*place, folder=folder, failure=cell.run.failure or "Its worker stopped.")
+        return result(folder=folder, failure=cell.run.failure or "Its worker stopped.")
     timing: dict[str, Any] = {
         key: cell.run.timing.get(key) for key in ("steps", "seconds", "cpu_seconds")
     }
-    return CellResult(*place, folder=folder, **timing, **json.loads(path.read_bytes()))
+    return result(folder=folder, **timing, **json.loads(path.read_bytes()))

@@ -62,16 +62,14 @@ def _read_data(sweep: Sweep, cfg: CfgNode) -> tuple[Dataset, Dataset]:
             f"A sweep takes the benchmark's name alone, not {sweep.data}. "
             "Choose the rest with --subset, --test-subset, --splits and --shots."
         )
-    images, boxes, rename = sweep.images, cfg.MODEL.BOXES, sweep.rename
-    training = load_dataset(
-        sweep.data, "train", subset=sweep.subset, images=images, boxes=boxes, rename=rename
-    )
-    scored = sweep.test_data or sweep.data
-    test = load_dataset(
-        scored, "eval", subset=sweep.test_subset, images=images, boxes=boxes, rename=rename
-    )
+    how = {**sweep.reading, "boxes": cfg.MODEL.BOXES}
+    training = load_dataset(sweep.data, "train", subset=sweep.subset, **how)
+    test = load_dataset(sweep.test_data or sweep.data, "eval", subset=sweep.test_subset, **how)
     if test.coverage == "partial":
-        raise UserError(f"{test.source} is only partly labelled, so gives no AP to compare.")
+        raise UserError(
+            f"{test.source} counts as partly labelled, which gives no AP. "
+            "If every object has a label, pass --coverage complete."
+        )
     return training, test
 
 

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fsdet.cli import arguments, console
-from fsdet.cli.data_arguments import add_data
+from fsdet.cli.data_arguments import add_data, reading
 from fsdet.errors import UserError
 
 if TYPE_CHECKING:
     from fsdet.api.sweep.request import Recipe, Sweep
+
+
+_AS_GIVEN = "splits novel shots shot_list seeds options subset test_subset test_data boxes metric"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -92,13 +95,9 @@ def _request(args: Namespace) -> "Sweep":
         models=args.model,
         base=_recipe(args.base_config) if args.base_config else None,
         vary=vary,
-        rename=dict(args.rename),
+        reading=reading(args),
         **{name: getattr(args, name) for name in _AS_GIVEN.split()},
     )
-
-
-_AS_GIVEN = """splits novel shots shot_list seeds options subset test_subset test_data images boxes
-    metric"""
 
 
 def _recipe(text: str) -> "Recipe":
