@@ -30,7 +30,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "MODEL.ROI_HEADS.IOU_LABELS": ([0, 1],),
     "MODEL.ROI_HEADS.PROPOSAL_APPEND_GT": (True,),
     "MODEL.ROI_BOX_HEAD.NAME": ("FastRCNNConvFCHead",),
-    "MODEL.ROI_BOX_HEAD.POOLER_TYPE": ("ROIAlignV2",),
+    "MODEL.ROI_BOX_HEAD.POOLER_TYPE": ("ROIAlignV2", "EdgeToEdge"),
     "MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_TYPE": ("smooth_l1",),
     "MODEL.RGAM.POOLING": ("relevance", "average"),
     "MODEL.ECL.FORM": ("enhanced", "plain"),

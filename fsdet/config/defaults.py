@@ -43,6 +43,10 @@ def _add_model(model: CfgNode) -> None:
     model.TIMM.NAME = "resnet18.tv_in1k"
     model.TIMM.PIXEL_STATISTICS = True  # take PIXEL_MEAN, PIXEL_STD and RGB order from timm
 
+    # As oriented-det does, for its imported weights. So is ROI_BOX_HEAD.POOLER_TYPE EdgeToEdge.
+    model.RPN.ACROSS_LEVELS = False  # rank and suppress proposals together, centred in the image
+    model.ROI_HEADS.TOP_CLASS_ONLY = False  # a proposal gives one detection at most
+
     # FsDet's keys. Each freeze is a multiplier of 0 in SOLVER.MULTIPLIER.
     model.BACKBONE.FREEZE = False
     model.PROPOSAL_GENERATOR.FREEZE = False

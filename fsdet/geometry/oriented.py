@@ -35,6 +35,13 @@ def canonical(boxes: Tensor) -> Tensor:
     return torch.stack([x, y, long, short, angle], dim=1)
 
 
+def confine(boxes: Tensor, size: tuple[int, int]) -> Tensor:
+    """(N, 5) boxes with centres inside an image of `size`, and sides at most twice its longer."""
+    height, width = size
+    most = boxes.new_tensor([width, height, 2 * max(size), 2 * max(size)])
+    return torch.cat([boxes[:, :4].clamp(min=0).minimum(most), boxes[:, 4:]], dim=1)
+
+
 def to_polygons(boxes: Tensor) -> Tensor:
     """The (N, 4, 2) corners of (N, 5) boxes, clockwise on screen from the unturned top left."""
     x, y, width, height, angle = boxes.unbind(1)

@@ -10,7 +10,13 @@ from fsdet.geometry.pyramid import Pyramid
 
 
 def pool(
-    pyramid: Pyramid, boxes: Tensor, kind: BoxKind, levels: int, bins: int, samples: int
+    pyramid: Pyramid,
+    boxes: Tensor,
+    kind: BoxKind,
+    levels: int,
+    bins: int,
+    samples: int,
+    edge_to_edge: bool = False,
 ) -> Tensor:
     """The values of Detectron2's `ROIAlignV2` and `ROIAlignRotated`, as (N, bins, bins, channels).
 
@@ -18,13 +24,15 @@ def pool(
         boxes: (N, B), in pixels.
         levels: how many of the pyramid's finest levels to pool from.
         samples: points along each side of a bin; 0 takes one for each position that it spans.
+        edge_to_edge: as `grid_sample` pools instead: one point a bin, the outer ones on the box's
+            edges, and zeros around the map.
     """
     shape = (len(boxes), bins, bins, pyramid.table.shape[1])
     if len(boxes) == 0:
         return pyramid.table.new_zeros(shape)
     layout = pyramid.layout[:, _assign_levels(kind.area(boxes), pyramid.strides[:levels])]
-    if samples:
-        rows, weights = _taps(boxes, kind, layout, bins, samples, samples)
+    if samples := 1 if edge_to_edge else samples:
+        rows, weights = _taps(boxes, kind, layout, bins, samples, samples, edge_to_edge)
         counts = rows.new_full((len(boxes),), 4 * samples**2)
     else:
         rows, weights, counts = _adaptive_taps(boxes, kind, layout, bins)
@@ -55,29 +63,40 @@ def _adaptive_taps(
 
 
 def _taps(
-    boxes: Tensor, kind: BoxKind, layout: Tensor, bins: int, across: int, down: int
+    boxes: Tensor,
+    kind: BoxKind,
+    layout: Tensor,
+    bins: int,
+    across: int,
+    down: int,
+    edge_to_edge: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The table rows that each box reads and their weights, both (N, taps), bin by bin."""
     start, height, width, stride = layout
 
     def fractions(samples: int) -> Tensor:
+        if edge_to_edge:
+            return torch.linspace(0, 1, bins, device=boxes.device)
         return (torch.arange(bins * samples, device=boxes.device) + 0.5) / (bins * samples)
 
     # Axes: bin row, bin column, sample row, sample column, box. Boxes come last to vectorise.
     x, y = kind.points(
         boxes, fractions(across).view(1, bins, 1, -1, 1), fractions(down).view(bins, 1, -1, 1, 1)
     )
-    columns, column_weights = _neighbours(x / stride - 0.5, width)
-    lines, line_weights = _neighbours(y / stride - 0.5, height)
+    columns, column_weights = _neighbours(x / stride - 0.5, width, fades=edge_to_edge)
+    lines, line_weights = _neighbours(y / stride - 0.5, height, fades=edge_to_edge)
     rows = (start + lines * width).unsqueeze(-2) + columns.unsqueeze(-3)
     weights = (line_weights / (across * down)).unsqueeze(-2) * column_weights.unsqueeze(-3)
     return rows.view(-1, len(boxes)).T.contiguous(), weights.view(-1, len(boxes)).T.contiguous()
 
 
-def _neighbours(position: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+def _neighbours(position: Tensor, length: Tensor, fades: bool) -> tuple[Tensor, Tensor]:
     """Linear interpolation along one axis: (..., N) to two indices and weights, (..., 2, N)."""
     last = length - 1
-    inside = (position >= -1) & (position <= length)
+    if fades:
+        inside = torch.minimum(position + 1, length - position).clamp(0, 1)
+    else:
+        inside = (position >= -1) & (position <= length)
     position = position.clamp(min=0).minimum(last)
     low = position.int()
     share = position - low

@@ -32,7 +32,7 @@ class FewShotROIHeads(nn.Module):
         classifier: Classifier,
         kind: BoxKind,
         coder: Coder,
-        pooling: dict[str, int],
+        pooling: dict[str, Any],
         num_classes: int,
         iou_threshold: float,
         samples: int,
@@ -42,8 +42,9 @@ class FewShotROIHeads(nn.Module):
         score_threshold: float,
         nms_threshold: float,
         max_detections: int,
+        top_class_only: bool = False,
     ) -> None:
-        """`pooling` holds the `levels`, `bins` and `samples` of `pool`."""
+        """`pooling` holds the `levels`, `bins`, `samples` and `edge_to_edge` of `pool`."""
         super().__init__()
         self.box_head, self.box_predictor, self.classifier = box_head, box_predictor, classifier
         self.kind, self.coder, self.pooling = kind, coder, pooling
@@ -51,7 +52,7 @@ class FewShotROIHeads(nn.Module):
         self.samples, self.positive_share = samples, positive_share
         self.smooth_l1_beta, self.box_loss_weight = smooth_l1_beta, box_loss_weight
         self.score_threshold, self.nms_threshold = score_threshold, nms_threshold
-        self.max_detections = max_detections
+        self.max_detections, self.top_class_only = max_detections, top_class_only
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -67,6 +68,7 @@ class FewShotROIHeads(nn.Module):
                 "levels": len(heads.IN_FEATURES),
                 "bins": bins,
                 "samples": head.POOLER_SAMPLING_RATIO,
+                "edge_to_edge": head.POOLER_TYPE == "EdgeToEdge",
             },
             "num_classes": heads.NUM_CLASSES,
             "iou_threshold": heads.IOU_THRESHOLDS[0],
@@ -77,6 +79,7 @@ class FewShotROIHeads(nn.Module):
             "score_threshold": heads.SCORE_THRESH_TEST,
             "nms_threshold": heads.NMS_THRESH_TEST,
             "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
+            "top_class_only": heads.TOP_CLASS_ONLY,
         }
 
     def set_candidates(self, example: Example, proposals: Tensor) -> None:
@@ -142,6 +145,8 @@ class FewShotROIHeads(nn.Module):
         features = self.describe([example], [proposals]).float()
         with torch.autocast(features.device.type, enabled=False):
             scores = self.classifier(self.box_predictor, features).softmax(dim=1)[:, :-1]
+            if self.top_class_only:
+                scores = scores * (scores == scores.amax(dim=1, keepdim=True))
             rois, classes = (scores > floor).nonzero(as_tuple=True)
             deltas = self.box_predictor.regress(features[rois], classes)
         boxes = self.kind.clip(self.coder.apply_deltas(deltas, proposals[rois]), example.size)

@@ -12,6 +12,7 @@ from detectron2.modeling.proposal_generator import StandardRPNHead
 from torch import Tensor, nn
 
 from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT, BoxKind, Coder
+from fsdet.geometry.oriented import confine
 from fsdet.geometry.pyramid import Pyramid
 from fsdet.modeling.example import Example
 from fsdet.modeling.kernels import FusedConv, linear
@@ -43,6 +44,7 @@ class SparseRPN(nn.Module):
         post_nms_topk: dict[bool, int],
         nms_threshold: float,
         min_size: float,
+        across_levels: bool = False,
     ) -> None:
         """`loss_weights` is for objectness and boxes; the top-k counts are keyed by `training`."""
         super().__init__()
@@ -57,6 +59,7 @@ class SparseRPN(nn.Module):
         self.smooth_l1_beta, self.loss_weights = smooth_l1_beta, loss_weights
         self.pre_nms_topk, self.post_nms_topk = pre_nms_topk, post_nms_topk
         self.nms_threshold, self.min_size = nms_threshold, min_size
+        self.across_levels = across_levels
         self._hidden = FusedConv(self.rpn_head.conv, relu=True).forward  # not a second owner
         self._latest_anchors: tuple[Any, Tensor] | None = None
 
@@ -78,6 +81,7 @@ class SparseRPN(nn.Module):
             "post_nms_topk": {True: rpn.POST_NMS_TOPK_TRAIN, False: rpn.POST_NMS_TOPK_TEST},
             "nms_threshold": rpn.NMS_THRESH,
             "min_size": cfg.MODEL.PROPOSAL_GENERATOR.MIN_SIZE,
+            "across_levels": rpn.ACROSS_LEVELS,
         }
 
     def anchors(self, pyramid: Pyramid) -> Tensor:
@@ -155,11 +159,15 @@ class SparseRPN(nn.Module):
         """NMS by level. A box is suppressed only by better ones, so the best few often suffice."""
         wanted = self.post_nms_topk[self.training]
         order = scores.argsort(descending=True, stable=True)
+        if self.across_levels:
+            order, levels = order[: self.pre_nms_topk[self.training]], torch.zeros_like(levels)
         considered = 3 * wanted
         while True:
             best = order[:considered]
             boxes = self.coder.apply_deltas(deltas[best], anchors[best])
             boxes = self.kind.clip(boxes, example.size)
+            if self.across_levels and boxes.shape[1] == 5:
+                boxes = confine(boxes, example.size)
             large = (self.kind.sides(boxes) > self.min_size).all(dim=1)
             boxes, best = boxes[large], best[large]
             kept = UPRIGHT.nms(

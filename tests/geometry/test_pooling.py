@@ -52,3 +52,16 @@ def test_patches_are_what_a_padded_convolution_reads(device):
     unfolded = torch.cat([F.unfold(level, 3, padding=1)[0].T for level in maps])
     expected = unfolded.view(-1, 5, 9).mT.flatten(1)
     assert torch.equal(pyramid.patches(torch.arange(len(expected), device=device)).cpu(), expected)
+
+
+def test_edge_to_edge_pooling_equals_grid_sample():
+    generator, kind = torch.Generator().manual_seed(0), BOX_KINDS["oriented"]
+    level = torch.randn(1, 3, 10, 14, generator=generator)
+    boxes = torch.rand(50, 5, generator=generator) * torch.tensor([56, 40, 30, 30, 180])
+    pyramid = Pyramid(level[0].flatten(1).T.contiguous(), ((10, 14),), (4,))
+    corners = kind.to_polygons(boxes)[:, [0, 1, 3, 2]].mT.unflatten(2, (2, 2))
+    points = F.interpolate(corners, 7, mode="bilinear", align_corners=True)
+    grid = points.permute(0, 2, 3, 1) / torch.tensor([28, 20]) - 1
+    expected = F.grid_sample(level.expand(50, -1, -1, -1), grid, align_corners=False)
+    pooled = pool(pyramid, boxes, kind, levels=1, bins=7, samples=2, edge_to_edge=True)
+    torch.testing.assert_close(pooled, expected.permute(0, 2, 3, 1), atol=1e-4, rtol=0)
