@@ -1,54 +1,88 @@
-"""Stock Detectron2's and FsDet's Faster R-CNN checkpoints as fsdet models."""
+"""Other projects' checkpoints as fsdet models."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from detectron2.config import CfgNode, get_cfg
+from detectron2.config import CfgNode
 
-from fsdet.checkpoint.building import PREDICTOR, build_model, load_weights
+from fsdet.checkpoint.building import build_model, load_weights
+from fsdet.checkpoint.foreign import detectron, mmrotate, oriented_det
+from fsdet.checkpoint.foreign.base import Checkpoint
+from fsdet.checkpoint.foreign.licences import default_licence
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, is_model_file, set_classes
 from fsdet.checkpoint.tensor_files import read_tensor_file, weights_in
-from fsdet.config import get_config
-from fsdet.config.loading import find_config, merge, read_layers
-from fsdet.data.names import index_by_key
+from fsdet.config.loading import merge_options
+from fsdet.data.names import class_key, index_by_key
 from fsdet.errors import UserError
 
-# Buffers that some versions of Detectron2 saved, and that the config determines.
-_DERIVED = ("pixel_mean", "pixel_std", "proposal_generator.anchor_generator.cell_anchors")
+log = logging.getLogger(__name__)
+
+# Each has a NAME, the name of its CLASSIFIER's weights, by which it is known, and `convert`.
+PROJECTS = (detectron, mmrotate, oriented_det)
 
 
-def import_checkpoint(path: Path, config_file: Path, classes: Sequence[str]) -> ModelFile:
-    """A base model with the checkpoint's detections. `classes` is in its training order."""
+def import_checkpoint(
+    path: Path,
+    config_file: Path | None = None,
+    classes: Sequence[str] | None = None,
+    licence: str | None = None,
+    options: Sequence[str] = (),
+) -> ModelFile:
+    """A base model with the checkpoint's detections.
+
+    The config and `classes`, in training order, are needed only where the checkpoint does not
+    tell them. `options` are KEY VALUE pairs that change the converted config.
+    """
     content = read_tensor_file(path)
     if is_model_file(content):
         raise UserError(f"{path} is already an fsdet model.")
-    weights = {k: v for k, v in weights_in(content).items() if not k.startswith(_DERIVED)}
-    if (rows := weights.get(f"{PREDICTOR}cls_score.weight")) is None:
-        raise UserError(f"{path} is not a Detectron2 or FsDet Faster R-CNN: it has no classifier.")
-    if len(rows) - 1 != len(classes):
-        raise UserError(f"{path} has {len(rows) - 1} classes, but --classes names {len(classes)}.")
-    if len(index_by_key(classes)) != len(classes):
-        raise UserError(f"--classes names a class twice: {', '.join(classes)}.")
+    weights = weights_in(content)
+    project = next((project for project in PROJECTS if project.CLASSIFIER in weights), None)
+    if project is None:
+        raise UserError(
+            f"{path} is not a Detectron2 or FsDet Faster R-CNN, nor MMRotate's or oriented-det's "
+            "Oriented R-CNN: it has none of their classifiers."
+        )
+    converted = project.convert(Checkpoint(path, content, weights, config_file))
+    classes = _class_names(classes, converted.classes, len(weights[project.CLASSIFIER]) - 1, path)
 
-    cfg = _prediction_config(config_file)
-    set_classes(cfg, dict.fromkeys(classes, 0), ())
-    load_weights(build_model(cfg), weights, str(path))
-    return ModelFile(cfg, weights, default_thresholds(cfg), history=(f"imported from {path.name}",))
-
-
-def _prediction_config(config_file: Path) -> CfgNode:
-    """The settings that decide detections. Forks add keys of their own, which are passed over."""
-    cfg = get_config()
-    cfg.TEST.DETECTIONS_PER_IMAGE = get_cfg().TEST.DETECTIONS_PER_IMAGE
-    for path, settings in read_layers(find_config(config_file)):
-        wanted = {key: settings[key] for key in ("MODEL", "INPUT", "TEST") if key in settings}
-        merge(cfg, wanted, str(path), skip_unknown=True)
-    cfg.MODEL.DEVICE, cfg.MODEL.WEIGHTS = "cpu", ""
+    cfg, images = converted.config, converted.config.INPUT
+    merge_options(cfg, options)
     # Fine-tuning sees images as prediction does, whatever augmentation base training had.
-    images, defaults = cfg.INPUT, get_config()
     images.MIN_SIZE_TRAIN, images.MAX_SIZE_TRAIN = (images.MIN_SIZE_TEST,), images.MAX_SIZE_TEST
-    for key in ("CROP", "MIN_SIZE_TRAIN_SAMPLING"):
-        images[key] = defaults.INPUT[key]
-    for key in ("EVAL_PERIOD", "PRECISE_BN"):
-        cfg.TEST[key] = defaults.TEST[key]
-    return cfg
+    set_classes(cfg, dict.fromkeys(classes, 0), ())
+    load_weights(build_model(cfg), converted.weights, str(path))
+
+    licence = licence or default_licence(classes, converted.classes)
+    log.info("From %s. Classes: %s", project.NAME, ", ".join(classes))
+    log.info("Images: %s. Licence: %s.", _describe_images(cfg), licence)
+    history = (f"imported from {path.name}, a checkpoint of {project.NAME}",)
+    return ModelFile(
+        cfg, converted.weights, default_thresholds(cfg), history=history, licence=licence
+    )
+
+
+def _class_names(given: Sequence[str] | None, own: Any, count: int, path: Path) -> list[str]:
+    own = [str(name) for name in own] if isinstance(own, list | tuple) else []
+    names, source = (list(given), "--classes") if given else (own, "its metadata")
+    if len(names) != count:
+        told = f"{source} names {len(names)}" if names else "does not name them"
+        raise UserError(
+            f"{path} has {count} classes, but {told}. Give all as --classes, in training order."
+        )
+    if len(index_by_key(names)) != count or not all(map(class_key, names)):
+        raise UserError(f"{path}: {source} names a class twice, or not at all: {', '.join(names)}.")
+    places = index_by_key(own if len(own) == count else ())
+    if any(places.get(class_key(name), place) != place for place, name in enumerate(names)):
+        raise UserError(f"--classes is out of order. {path} was trained on: {', '.join(own)}.")
+    return names
+
+
+def _describe_images(cfg: CfgNode) -> str:
+    images = cfg.INPUT
+    tiles = f"in tiles of {images.TILE.SIZE} px" if images.TILE.SIZE else "whole"
+    if not images.MIN_SIZE_TEST:
+        return f"{tiles}, at their own resolution"
+    return f"{tiles}, resized to fit {images.MIN_SIZE_TEST} x {images.MAX_SIZE_TEST} px"

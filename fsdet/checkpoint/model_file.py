@@ -104,8 +104,8 @@ class ModelFile:
     def from_content(cls, content: dict[str, Any], path: Path) -> Self:
         if not is_model_file(content):
             raise UserError(
-                f"{path} is not an fsdet model. `fsdet import` converts a Detectron2 or FsDet "
-                "checkpoint, given its config and class names."
+                f"{path} is not an fsdet model. `fsdet import` converts a checkpoint of "
+                "Detectron2, FsDet, MMRotate or oriented-det."
             )
         if content[_VERSION_KEY] == 1:
             content = _ADDED_IN_2 | content

@@ -57,6 +57,15 @@ def load_trunk(model: FewShotRCNN, cfg: CfgNode) -> str:
     return path.name
 
 
+def trunk_licence(cfg: CfgNode) -> str:
+    """Of the weights that `load_trunk` loads, as timm states it; empty where that is not known."""
+    if cfg.MODEL.BACKBONE.NAME != "build_timm_fpn_backbone" or cfg.MODEL.WEIGHTS == "random":
+        return ""
+    name = cfg.MODEL.TIMM.NAME
+    licence = timm.get_pretrained_cfg_value(name, "license")
+    return f"{licence}, as timm states for {name}" if licence else ""
+
+
 def _timm_weights(name: str, path: Path | None) -> dict[str, Tensor]:
     overlay = (
         {"state_dict": weights_in(read_tensor_file(path)), "custom_load": False} if path else {}

@@ -1,6 +1,7 @@
 """Read weight files without running anything in them."""
 
 import pickle
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,26 @@ _NUMPY_SCALARS: list[Any] = [
 ]
 
 
+class _PassedOver:
+    """Takes the place of an object in a checkpoint's metadata, and does nothing."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+# MMEngine saves its log's history, and MMRotate's classes may sit in its kind of dict.
+_STAND_INS: list[Any] = [
+    (_PassedOver, "mmengine.logging.history_buffer.HistoryBuffer"),
+    *((_PassedOver, name) for name in ("builtins.getattr", "builtins.bytes", "numpy.ndarray")),
+    *((_PassedOver, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")),
+    (OrderedDict, "mmengine.config.config.ConfigDict"),
+    (OrderedDict, "mmcv.utils.config.ConfigDict"),
+]
+
+
 class _ArrayUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) not in _ARRAY_PARTS:
@@ -52,7 +73,7 @@ def read_tensor_file(path: Path) -> dict[str, Any]:
             with path.open("rb") as stream:
                 content = _ArrayUnpickler(stream, encoding="latin1").load()
         else:
-            with torch.serialization.safe_globals(_NUMPY_SCALARS):
+            with torch.serialization.safe_globals(_NUMPY_SCALARS + _STAND_INS):
                 content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise UserError(
@@ -65,8 +86,8 @@ def read_tensor_file(path: Path) -> dict[str, Any]:
 
 
 def weights_in(content: dict[str, Any]) -> dict[str, torch.Tensor]:
-    """The named tensors of a Detectron2, Caffe2 or plain PyTorch checkpoint."""
-    for key in ("model", "blobs", "state_dict"):
+    """The named tensors of a checkpoint, under whichever key its project keeps them."""
+    for key in ("model", "blobs", "state_dict", "model_state_dict"):
         if isinstance(content.get(key), dict):
             content = content[key]
     return {

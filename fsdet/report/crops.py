@@ -34,7 +34,7 @@ def crop(mistake: Mistake, read_window: WindowReader) -> Crop:
     low, high = corners.min(axis=0), corners.max(axis=0)
     side = round(max(_CONTEXT * (high - low).max(), _MIN_SIDE))
     start = ((low + high - side) / 2).round().astype(int)
-    blank = Crop(mistake, Window(*start.tolist(), side, side))
+    blank = Crop(mistake, _square(start, side))
     path = Path(mistake.record["file_name"])
     if not image_exists(path):
         return blank
@@ -49,7 +49,11 @@ def crop(mistake: Mistake, read_window: WindowReader) -> Crop:
         pixels = read_window(path, shown, size=tuple(stored.tolist()))
     except UserError:  # the scores stand without this picture
         return blank
-    return Crop(mistake, Window(*start.tolist(), side, side), shown, _data_url(pixels))
+    return Crop(mistake, _square(start, side), shown, _data_url(pixels))
+
+
+def _square(start: np.ndarray, side: int) -> Window:
+    return Window(int(start[0]), int(start[1]), side, side)
 
 
 def _data_url(pixels: np.ndarray) -> str:

@@ -1,4 +1,4 @@
-"""Convert a Detectron2 or FsDet Faster R-CNN checkpoint."""
+"""Convert a checkpoint of Detectron2, FsDet, MMRotate or oriented-det."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -12,23 +12,31 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config-file",
         type=Path,
-        required=True,
         metavar="F",
-        help="the yaml that it was trained with",
+        help="the config that it was trained with (default: the one in it or beside it)",
     )
     parser.add_argument(
         "--classes",
         type=arguments.names,
-        required=True,
         metavar="A,B",
-        help="its classes, in training order",
+        help="its classes, in training order (default: those that it names)",
+    )
+    parser.add_argument(
+        "--licence",
+        "--license",
+        metavar="TEXT",
+        help="the weights' terms, to record (default: DOTA's for its classes, else unknown)",
     )
     arguments.add_output(parser, "the model file to write", required=True, metavar="M")
+    arguments.add_options(parser)
 
 
 def run(args: Namespace) -> None:
     from fsdet.checkpoint.importing import import_checkpoint
 
     refuse_existing(args.out, args.overwrite)
-    import_checkpoint(args.checkpoint, args.config_file, args.classes).save(args.out)
+    model = import_checkpoint(
+        args.checkpoint, args.config_file, args.classes, args.licence, args.options
+    )
+    model.save(args.out)
     print(args.out)

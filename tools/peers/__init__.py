@@ -1,0 +1,1 @@
+"""Check `fsdet import` against the projects whose checkpoints it converts."""
