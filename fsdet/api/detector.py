@@ -1,59 +1,69 @@
-"""A trained model, ready to predict and to be scored."""
+"""A trained model, ready to predict, to be scored and to learn more.
+
+PyTorch and Detectron2 are imported only where they are used, so that other networks need neither.
+"""
 
 import logging
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
+import shapely
 
-from fsdet.api.configuring import fine_tuning_config, prediction_config
 from fsdet.api.evaluating import Evaluation, score_as_model
-from fsdet.api.training import adapt
-from fsdet.checkpoint.building import restore_model
-from fsdet.checkpoint.model_file import ModelFile
+from fsdet.api.labels import Data, LabelOptions, to_dataset
+from fsdet.data.georeference import read_area
 from fsdet.data.imagery import check_images
-from fsdet.data.loading import load_dataset
 from fsdet.data.names import resolve_names
 from fsdet.data.records import BoxKindName, Dataset
-from fsdet.data.selection import without_unlabelled
-from fsdet.data.shots import draw_shots
-from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
 from fsdet.evaluation.scoring import Scores
+from fsdet.inference.journal import Journal
+from fsdet.inference.network import Found, LoadedModel
+from fsdet.inference.planning import Plan, Search, plan_search
 from fsdet.inference.predictor import Predictor
-from fsdet.inference.torch_network import TorchNetwork
 from fsdet.progress import progress_bar
 
+if TYPE_CHECKING:
+    from fsdet.checkpoint.model_file import ModelFile
+
 log = logging.getLogger(__name__)
+
+Area = str | Path | shapely.Geometry
 
 
 class Detector:
     """`options` are KEY VALUE pairs, such as `["MODEL.DEVICE", "cpu"]`."""
 
-    def __init__(self, file: ModelFile, options: Sequence[str] = ()) -> None:
-        self.file = file
-        cfg = prediction_config(file, options)
-        self.card = file.card(cfg)
-        network = TorchNetwork(restore_model(file, cfg), cfg.INPUT.FORMAT)
+    def __init__(self, model: "ModelFile | LoadedModel", options: Sequence[str] = ()) -> None:
+        self._model, self.options = model, tuple(options)
+        self.card, network = model if isinstance(model, LoadedModel) else _restore(model, options)
         self._predictor = Predictor(network, self.card)
 
     @classmethod
     def load(cls, path: str | Path, options: Sequence[str] = ()) -> Self:
-        return cls(ModelFile.load(Path(path)), options)
+        return cls(_read_model(Path(path).expanduser(), options), options)
 
     def save(self, path: str | Path) -> None:
         self.file.save(Path(path))
 
     @property
+    def file(self) -> "ModelFile":
+        if isinstance(self._model, LoadedModel):
+            raise UserError(f"{self.card.name} can only predict. Use the .pth that it came from.")
+        return self._model
+
+    @property
     def classes(self) -> tuple[str, ...]:
-        return self.file.classes
+        return self.card.classes
 
     @property
     def boxes(self) -> BoxKindName:
-        return self.file.config.MODEL.BOXES
+        return self.card.boxes
 
     def predict(
         self,
@@ -61,69 +71,137 @@ class Detector:
         *,
         min_score: float | None = None,
         classes: Iterable[str] | None = None,
+        scale: float | None = None,
+        bands: Sequence[int] = (),
+        area: Area | None = None,
+        area_layer: str | None = None,
     ) -> Detections:
-        """What a file, or (height, width, 3) RGB bytes, holds above each class's threshold."""
-        wanted = resolve_names(classes or self.classes, self.classes, self.file.name)
+        """What an image holds, in its own pixels and by falling score.
+
+        Args:
+            image: A file of any size, or a (height, width, bands) array. Three bands of bytes
+                are RGB.
+            min_score: In place of each class's own threshold.
+            classes: Only these.
+            scale: How many times to enlarge the image, in place of each class's own zoom.
+            bands: Red, green and blue, counted from 1, in place of the model's.
+            area: A map layer, or a Shapely geometry in pixels, that holds the objects' centres.
+            area_layer: Where that file has several.
+        """
+        plan = self.plan(image, classes, scale, bands, area, area_layer)
+        with progress_bar(total=plan.tile_count, desc="Detecting", unit="tile") as bar:
+            return self.run(plan, min_score, on_tile=bar.update)
+
+    def plan(
+        self,
+        image: str | Path | np.ndarray,
+        classes: Iterable[str] | None = None,
+        scale: float | None = None,
+        bands: Sequence[int] = (),
+        area: Area | None = None,
+        area_layer: str | None = None,
+    ) -> Plan:
+        """The quick half of `predict`, which finds the mistakes."""
+        image = image if isinstance(image, np.ndarray) else Path(image).expanduser()
+        if isinstance(area, str | Path):
+            if isinstance(image, np.ndarray):
+                raise UserError("An array has no map coordinates. Give its area in pixels.")
+            area = read_area(Path(area), image, area_layer)
+        elif area_layer:
+            raise UserError("--area-layer names a layer of the file that --area gives.")
+        names = [classes] if isinstance(classes, str) else classes or ()
+        wanted = resolve_names(names, self.classes, self.card.name)
+        return plan_search(self.card, image, Search(wanted, scale, tuple(bands), area))
+
+    def run(
+        self,
+        plan: Plan,
+        min_score: float | None = None,
+        journal: Journal | None = None,
+        on_tile: Callable[[], object] = lambda: None,
+    ) -> Detections:
+        """The slow half of `predict`."""
+        found = self._predictor.run(plan, self.floor(min_score), journal, on_tile)
+        named = self._named(found, str(plan.image) if isinstance(plan.image, Path) else "")
+        return self.confident(named) if min_score is None else named
+
+    def floor(self, min_score: float | None) -> float:
+        """The lowest score that `predict` could return."""
         if min_score is not None and not 0 <= min_score <= 1:
             raise UserError(f"A score threshold is from 0 to 1, not {min_score}.")
-        lowest = min(self.file.thresholds.values()) if min_score is None else min_score
-        found = self._detect(image, "" if isinstance(image, np.ndarray) else str(image), lowest)
-        found = found[np.isin(found.classes, wanted)]
-        return self.confident(found) if min_score is None else found
+        return min(self.card.thresholds.values()) if min_score is None else min_score
 
     def confident(self, found: Detections) -> Detections:
         """The detections that reach their class's threshold."""
-        return found[found.scores >= [self.file.thresholds[name] for name in found.classes]]
+        return found[found.scores >= [self.card.thresholds[name] for name in found.classes]]
 
     def adapt(
         self,
-        data: str | Path | Dataset,
+        data: Data,
         out: str | Path,
         *,
         shots: int | None = None,
         seed: int = 0,
+        bands: Sequence[int] = (),
         config_file: str | Path | None = None,
         options: Sequence[str] = (),
         resume: bool = False,
         overwrite: bool = False,
+        **labels: Unpack[LabelOptions],
     ) -> Self:
         """A new detector that also knows `data`'s classes, as `fsdet adapt` makes it in `out`."""
-        cfg = fine_tuning_config(self.file, config_file, options)
-        dataset = self._read(data, "train")
+        base, out = self.file, Path(out)
+        from fsdet.api.configuring import fine_tuning_config
+        from fsdet.api.training import adapt
+        from fsdet.data.selection import without_unlabelled
+        from fsdet.data.shots import draw_shots
+        from fsdet.engine.run_folder import check_available
+
+        check_available(out, resume, overwrite)
+        if bands:
+            options = [*options, "INPUT.BANDS", str(tuple(map(int, bands)))]
+        cfg = fine_tuning_config(base, config_file, options)
+        dataset = to_dataset(data, "train", base.card(cfg), out / "images", labels)
         if shots is not None:
             dataset = draw_shots(without_unlabelled(dataset), shots, seed)
-        adapted = adapt(cfg, self.file, dataset, Path(out), resume=resume, overwrite=overwrite)
+        adapted = adapt(cfg, base, dataset, out, resume=resume, overwrite=overwrite)
         return type(self)(adapted, ["MODEL.DEVICE", cfg.MODEL.DEVICE])
 
     def evaluate(
         self,
-        data: str | Path | Dataset,
+        data: Data,
         metric: MetricName = "voc07",
         *,
         min_score: float | None = None,
         area: str | Path | None = None,
+        area_layer: str | None = None,
         out: str | Path | None = None,
         overwrite: bool = False,
+        **labels: Unpack[LabelOptions],
     ) -> Scores:
-        """AP on a dataset, or on the test images of a folder, label file or registered name.
+        """AP on labels, or on the test images of a folder, label file or registered name.
 
         `area` is a map layer of fully labelled ground, and `out` a folder for `report.html`.
         """
         area, out = (Path(path) if path else None for path in (area, out))
-        evaluation = Evaluation(metric, (), min_score, area, out=out, overwrite=overwrite)
-        return evaluation.of_model(self, self._read(data, "eval")).scores
+        evaluation = Evaluation(metric, (), min_score, area, area_layer, out, overwrite)
+        with tempfile.TemporaryDirectory() as folder:
+            dataset = to_dataset(data, "eval", self.card, Path(folder), labels)
+            return evaluation.of_model(self, dataset).scores
 
     def detect_dataset(self, dataset: Dataset) -> Detections:
         """Every detection that scoring takes, on each of the dataset's images."""
-        dataset, digests = check_images(dataset)
-        trained_on = set(self.file.trained_on)
+        dataset, digests = check_images(dataset, self.card.imagery.bands)
+        trained_on = set(self.card.trained_on)
         if seen := sum(digest in trained_on for digest in digests):
             log.warning("The model trained on %d of these %d images.", seen, len(digests))
-        records = progress_bar(dataset.records, desc="Detecting", unit="image")
-        return Detections.concatenate(
-            self._detect(record["file_name"], record["image_id"], self.card.scoring_floor)
-            for record in records
-        )
+        plans = {record["image_id"]: self.plan(record["file_name"]) for record in dataset.records}
+        total, floor = sum(plan.tile_count for plan in plans.values()), self.card.scoring_floor
+        with progress_bar(total=total, desc="Detecting", unit="tile") as bar:
+            return Detections.concatenate(
+                self._named(self._predictor.run(plan, floor, on_tile=bar.update), name)
+                for name, plan in plans.items()
+            )
 
     def score(
         self,
@@ -135,10 +213,22 @@ class Detector:
         """AP by this model's classes. Those that it was taught, or has yet to be, are novel."""
         return score_as_model(self.card, detections, dataset, metric, novel).scores
 
-    def _read(self, data: str | Path | Dataset, purpose: Purpose) -> Dataset:
-        return data if isinstance(data, Dataset) else load_dataset(data, purpose, boxes=self.boxes)
-
-    def _detect(self, image: str | Path | np.ndarray, name: str, floor: float) -> Detections:
-        found = self._predictor(image if isinstance(image, np.ndarray) else Path(image), floor)
+    def _named(self, found: Found, image: str) -> Detections:
         names = np.array(self.classes)[found.classes]
-        return Detections.from_columns([name] * len(names), names, found.scores, found.polygons)
+        return Detections.from_columns([image] * len(names), names, found.scores, found.polygons)
+
+
+def _read_model(path: Path, options: Sequence[str]) -> "ModelFile | LoadedModel":
+    """The one place that tells kinds of model file apart. Any other gives a `LoadedModel`."""
+    from fsdet.checkpoint.model_file import ModelFile
+
+    return ModelFile.load(path)
+
+
+def _restore(file: "ModelFile", options: Sequence[str]) -> LoadedModel:
+    from fsdet.api.configuring import prediction_config
+    from fsdet.checkpoint.building import restore_model
+    from fsdet.inference.torch_network import TorchNetwork
+
+    cfg = prediction_config(file, options)
+    return LoadedModel(file.card(cfg), TorchNetwork(restore_model(file, cfg), cfg.INPUT.FORMAT))

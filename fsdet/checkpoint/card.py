@@ -26,6 +26,7 @@ class Imagery:
     max_side: int
     bands: tuple[int, ...]  # of a raster, from 1, as red, green and blue; () follows its tags
     stretch: tuple[float, float]  # the percentiles that become 0 and 255, in deeper imagery
+    crowd: int = 0  # a tile with this many objects is searched again in quarters; 0 never
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class ModelFile:
                 max_side=images.MAX_SIZE_TEST,
                 bands=tuple(images.BANDS),
                 stretch=tuple(images.STRETCH),
+                crowd=max(100, cfg.MODEL.RPN.POST_NMS_TOPK_TEST // 5) if images.TILE.SIZE else 0,
             ),
             scoring_floor=heads.SCORE_THRESH_TEST,
             nms_threshold=heads.NMS_THRESH_TEST,

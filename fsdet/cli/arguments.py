@@ -57,6 +57,14 @@ def add_boxes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--boxes", choices=["upright", "oriented"], help=about)
 
 
+def add_bands(parser: argparse.ArgumentParser) -> None:
+    def bands(text: str) -> tuple[int, ...]:
+        return tuple(map(int, names(text)))
+
+    about = "a raster's red, green and blue, counted from 1 (default: the model's, else its tags)"
+    parser.add_argument("--bands", type=bands, default=(), metavar="R,G,B", help=about)
+
+
 def add_output(parser: argparse.ArgumentParser, about: str, **options: Any) -> None:
     parser.add_argument("--out", type=Path, help=about, **options)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")

@@ -74,14 +74,17 @@ def check_header(path: Path, bands: Sequence[int] = ()) -> Size:
 
 
 def read_image(
-    path: Path, bands: Sequence[int] = (), stretch: Sequence[float] = STRETCH, max_side: int = 0
+    image: Path | np.ndarray,
+    bands: Sequence[int] = (),
+    stretch: Sequence[float] = STRETCH,
+    max_side: int = 0,
 ) -> np.ndarray:
     """The whole image as a viewer shows it, reduced to `max_side` if that is given."""
-    with open_image(path, bands, stretch) as source:
+    with open_image(image, bands, stretch) as source:
         whole = Window(0, 0, source.width, source.height)
         scale = min(1, max_side / max(whole)) if max_side else 1
         size = max(1, round(whole.width * scale)), max(1, round(whole.height * scale))
-        check_fits(path, *size)
+        check_fits(image if isinstance(image, Path) else "The array", *size)
         return next(read_windows(source, [(whole, size)]))
 
 

@@ -57,14 +57,9 @@ class ArraySource:
     def __init__(
         self, array: np.ndarray, bands: Sequence[int] = (), stretch: Sequence[float] = STRETCH
     ) -> None:
-        if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
-            raise UserError(
-                f"An image is (height, width, bands) numbers, not {array.shape} {array.dtype}."
-            )
+        self.width, self.height = array_size(array)
         self._array = np.atleast_3d(array)
-        self.height, self.width, count = self._array.shape
-        if self.height <= 16 < count:
-            raise UserError(f"An image is (height, width, bands), not {array.shape}. Transpose it.")
+        count = self._array.shape[2]
         self._is_rgb = is_rgb(array)
         chosen = choose_bands(["undefined"] * count, () if self._is_rgb else bands, "The array")
         self._bands = [band - 1 for band in chosen]
@@ -146,11 +141,11 @@ class RasterSource:
             if len({self._raster.dtypes[band - 1] for band in self._bands}) == 1:
                 planes = self._raster.read(self._bands, window=part)
             else:
-                planes = np.stack([self._raster.read(band, window=part) for band in self._bands])
+                planes = np.vstack([self._raster.read([band], window=part) for band in self._bands])
             if self._alpha:
-                return planes, self._raster.read(self._alpha, window=part) > 0
+                return planes, self._raster.read([self._alpha], window=part)[0] > 0
             if self._has_mask:
-                return planes, self._raster.read_masks(self._bands[0], window=part) > 0
+                return planes, self._raster.read_masks(self._bands[:1], window=part)[0] > 0
         return planes, None
 
     def _limits(self) -> np.ndarray:
@@ -158,6 +153,17 @@ class RasterSource:
         if key not in _limits_by_file:
             _limits_by_file[key] = _scene_limits(self, self._stretch)
         return _limits_by_file[key]
+
+
+def array_size(array: np.ndarray) -> tuple[int, int]:
+    """The width and height of an array that can be an image."""
+    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
+        raise UserError(
+            f"An image is (height, width, bands) numbers, not {array.shape} {array.dtype}."
+        )
+    if array.ndim == 3 and len(array) <= 16 < array.shape[2]:  # bands first, as rasterio reads
+        raise UserError(f"An image is (height, width, bands), not {array.shape}. Transpose it.")
+    return array.shape[1], array.shape[0]
 
 
 def is_rgb(array: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from fsdet.data.imagery import Window
+from fsdet.data.sources import Window
 
 MIN_INSIDE = 0.7  # the share of an object that makes it a tile's own
 
@@ -34,6 +34,12 @@ def cut_tiles(
     return tiles
 
 
+def tile_boxes(tiles: Sequence[Tile]) -> np.ndarray:
+    """(tiles, 4): each window as x1, y1, x2, y2."""
+    windows = np.array([tile.window for tile in tiles], dtype=float).reshape(-1, 4)
+    return np.hstack([windows[:, :2], windows[:, :2] + windows[:, 2:]])
+
+
 def _spans(length: int, side: int, step: int) -> list[tuple[int, int, int]]:
     """Each window's start, and its overlaps before and after. The last moves back to the edge."""
     starts = [*range(0, length - side, step), max(0, length - side)]
@@ -49,8 +55,7 @@ def share_out(polygons: np.ndarray, tiles: Sequence[Tile]) -> list[tuple[np.ndar
     """
     if len(tiles) == 1:
         return [(np.arange(len(polygons)), np.arange(0))]
-    windows = np.array([tile.window for tile in tiles])
-    frames = shapely.box(*windows[:, :2].T, *(windows[:, :2] + windows[:, 2:]).T)
+    frames = shapely.box(*tile_boxes(tiles).T)
     scene = shapely.box(*shapely.total_bounds(frames))
     shapes = shapely.intersection(shapely.convex_hull(shapely.multipoints(polygons)), scene)
     in_tile, objects = shapely.STRtree(shapes).query(frames, predicate="intersects")

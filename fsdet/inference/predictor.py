@@ -1,62 +1,85 @@
 """The one route from pixels to detections, for `predict` and `eval` alike."""
 
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
+import shapely
 
 from fsdet.checkpoint.card import ModelCard
-from fsdet.data.imagery import read_image
-from fsdet.data.tiling import Tile, cut_tiles
-from fsdet.data.transforms import View, show
-from fsdet.errors import UserError
-from fsdet.evaluation.detections import hulls
-from fsdet.geometry.kinds import BOX_KINDS
+from fsdet.data.imagery import open_image, read_windows
+from fsdet.data.tiling import Tile
+from fsdet.data.transforms import View, shown_size
+from fsdet.inference.crowds import CrowdNetwork
+from fsdet.inference.journal import Journal
 from fsdet.inference.network import Found, Network
-
-_EDGE = 2.0  # a box this many pixels from a tile's edge may go on past it
+from fsdet.inference.planning import Plan, Search, plan_search
+from fsdet.inference.seams import merge_tiles
 
 
 class Predictor:
-    def __init__(self, network: Network, card: ModelCard) -> None:
+    """`starts` are the first classes of each model, where the network runs several at once."""
+
+    def __init__(self, network: Network, card: ModelCard, starts: Sequence[int] = (0,)) -> None:
         self.network, self.card = network, card
+        self._search_tile = CrowdNetwork(network, card, starts)
 
     def __call__(self, image: Path | np.ndarray, floor: float) -> Found:
-        """Detections by falling score in a file, or in (height, width, 3) RGB bytes."""
-        pixels = read_image(image) if isinstance(image, Path) else image
-        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
-            raise UserError(
-                f"An image is (height, width, 3) uint8, not {pixels.shape} {pixels.dtype}."
-            )
-        imagery, (height, width) = self.card.imagery, pixels.shape[:2]
-        tiles = cut_tiles(
-            width, height, imagery.tile_size, imagery.tile_overlap, imagery.tile_scales
-        )
-        parts = [self._detect(pixels, tile, floor) for tile in tiles]
-        if len(tiles) == 1:
-            return parts[0]
-        found = Found(*map(np.concatenate, zip(*parts, strict=True)))
-        kind, (polygons, scores, classes) = BOX_KINDS[self.card.boxes], map(torch.from_numpy, found)
-        boxes = kind.from_polygons(polygons.float())
-        kept = kind.nms(boxes, scores, classes, self.card.nms_threshold).numpy()
-        return Found(*(column[kept] for column in found))
+        """Detections by falling score in a file, or in a (height, width, bands) array."""
+        return self.run(plan_search(self.card, image, Search()), floor)
 
-    def _detect(self, scene: np.ndarray, tile: Tile, floor: float) -> Found:
-        """A tile's detections in the scene, less the pieces of what a neighbour sees."""
-        x, y, width, height = tile.window
-        view = View(self.card.imagery.short_side, self.card.imagery.max_side)
-        pixels, _ = show(scene[y : y + height, x : x + width], np.empty((0, 2)), view, tile.scale)
-        polygons, scores, classes = self.network(pixels, floor)
-        polygons = polygons * (width / pixels.shape[1], height / pixels.shape[0])
-        whole = ~_is_piece(hulls(polygons), tile)
-        return Found(polygons[whole] + (x, y), scores[whole], classes[whole])
+    def run(
+        self,
+        plan: Plan,
+        floor: float,
+        journal: Journal | None = None,
+        on_tile: Callable[[], object] = lambda: None,
+    ) -> Found:
+        """`journal` keeps each tile's detections, and spares the tiles that it already has."""
+        # Faint pieces shape joined boxes, which must not depend on the floor.
+        lowest = min(floor, self.card.scoring_floor)
+        passes = []
+        for tiles, classes in plan.passes:
+            parts = []
+            for part in self._tile_results(plan, tiles, lowest, journal):
+                parts.append(part.take(np.isin(part.classes, classes)))
+                on_tile()
+            if len(tiles) > 1:
+                parts = [merge_tiles(parts, tiles, self.card.boxes, self.card.nms_threshold)]
+            passes += parts
+        found = Found.join(passes).by_score()
+        if plan.area is not None:
+            found = found.take(shapely.intersects_xy(plan.area, found.polygons.mean(axis=1)))
+        return found.take(found.scores > floor) if floor > lowest else found
+
+    def _tile_results(
+        self, plan: Plan, tiles: list[Tile], floor: float, journal: Journal | None
+    ) -> Iterator[Found]:
+        done = 0
+        while journal and done < len(tiles) and (found := journal.get(plan.image, tiles[done])):
+            yield found
+            done += 1
+        if not (tiles := tiles[done:]):
+            return
+        imagery = self.card.imagery
+        view = View(imagery.short_side, imagery.max_side)
+        wanted = [(tile.window, shown_size(*tile.window[2:], view, tile.scale)) for tile in tiles]
+        with open_image(plan.image, plan.bands, imagery.stretch) as source:
+            for tile, pixels in zip(tiles, read_windows(source, wanted), strict=True):
+                found = self._detect(pixels, tile, floor)
+                if journal:
+                    journal.put(plan.image, tile, found)
+                yield found
+
+    def _detect(self, pixels: np.ndarray, tile: Tile, floor: float) -> Found:
+        """A tile's detections in the scene's pixels."""
+        if _is_blank(pixels[::16, ::16]) and _is_blank(pixels):
+            return Found.join([])
+        found, (x, y, width, height) = self._search_tile(pixels, floor), tile.window
+        stretch = np.array([width / pixels.shape[1], height / pixels.shape[0]])
+        return found._replace(polygons=found.polygons * stretch + (x, y))
 
 
-def _is_piece(boxes: np.ndarray, tile: Tile) -> np.ndarray:
-    """Whether each hull, in a tile's own pixels, is cut by a seam and lies within the overlap."""
-    sides, edge = np.array(tile.window[2:]), _EDGE / tile.scale
-    low, high = boxes[:, :2], boxes[:, 2:]
-    gaps, depths = np.hstack([low, sides - high]), np.hstack([high, sides - low])
-    # Well within it: the neighbour must not take the same object for a piece at its own edge.
-    reach = np.array(tile.overlaps) - 4 * edge
-    return ((reach > 0) & (gaps < edge) & (depths < reach)).any(axis=1)
+def _is_blank(pixels: np.ndarray) -> bool:
+    """Of one colour, as nodata, transparent and undeclared borders all are once read."""
+    return bool((pixels == pixels[0]).all() and (pixels[0] == pixels[0, 0]).all())

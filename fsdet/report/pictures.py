@@ -22,6 +22,7 @@ _SUBPIXEL_BITS = 4
 _INK = (16, 16, 16)
 _PAPER = (255, 255, 255)
 _COLOUR_SEED = 16050  # keeps the hues of the demo's classes apart, and those of NWPU's
+_MOST_LABELS = 1000  # each is placed against every object
 _GAP = 6  # pixels between panels
 
 
@@ -66,7 +67,9 @@ def draw(
     corners = polygons.round()
     occupied = hulls(corners)
     labelled = set()
-    for i in order:
+    for rank, i in enumerate(order):
+        if rank >= _MOST_LABELS and names[i] in labelled:
+            continue
         text = names[i] if scores is None else f"{names[i]} {scores[i]:.2f}"
         tag = _tag(text, 11 * scale, class_colour(names[i]))
         place, covered = _best_place(tag.size, corners[i], occupied, canvas.size)

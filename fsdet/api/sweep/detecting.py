@@ -93,7 +93,7 @@ class Detection:
                 ensemble.clear()
 
     def _pass(self, runs: list[Run], ensemble: Ensemble, blocks: Sequence[int]) -> None:
-        predictor = Predictor(ensemble, card := ensemble.card)
+        predictor = Predictor(ensemble, card := ensemble.card, ensemble.starts)
         wanted = sorted({block for run in runs for block in self.missing(run, blocks)})
         total = sum(len(self.records[block : block + BLOCK]) for block in wanted)
         log.info("Detecting on %d images with %d models on one backbone.", total, len(runs))

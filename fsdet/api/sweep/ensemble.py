@@ -74,7 +74,7 @@ class Ensemble:
         self.head_bytes = 0
         self._networks: list[TorchNetwork] = []
         self._cards: list[ModelCard] = []
-        self._starts = [0]  # of each member's classes
+        self.starts = [0]  # of each member's classes
         self._rpns: dict[str, Any] = {}
         self._box_heads: dict[str, tuple[Any, Callable[..., Any]]] = {}
 
@@ -99,7 +99,7 @@ class Ensemble:
         heads.box_head, heads.describe = self._box_heads[head_key]
         self._networks.append(TorchNetwork(model, cfg.INPUT.FORMAT))
         self._cards.append(file.card(cfg))
-        self._starts.append(self._starts[-1] + len(file.classes))
+        self.starts.append(self.starts[-1] + len(file.classes))
 
     @property
     def card(self) -> ModelCard:
@@ -117,7 +117,7 @@ class Ensemble:
 
     def __call__(self, pixels: np.ndarray, floor: float) -> Found:
         example, parts = self._networks[0].extract(pixels), []
-        for network, start in zip(self._networks, self._starts, strict=False):
+        for network, start in zip(self._networks, self.starts, strict=False):
             found = network.detect(example, floor)
             parts.append(found._replace(classes=found.classes + start))
         columns = list(map(np.concatenate, zip(*parts, strict=True)))
@@ -127,7 +127,7 @@ class Ensemble:
     def separate(self, found: Found) -> list[Found]:
         """What each member found, under its own class numbers."""
         parts = []
-        for start, end in zip(self._starts, self._starts[1:], strict=False):
+        for start, end in zip(self.starts, self.starts[1:], strict=False):
             own = (start <= found.classes) & (found.classes < end)
             parts.append(Found(found.polygons[own], found.scores[own], found.classes[own] - start))
         return parts

@@ -6,7 +6,6 @@ from collections import Counter
 from pathlib import Path
 
 from fsdet.cli import arguments
-from fsdet.files import refuse_existing
 
 log = logging.getLogger(__name__)
 
@@ -16,29 +15,42 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("inputs", type=Path, nargs="+", metavar="IMAGE_OR_FOLDER")
     arguments.add_output(
         parser,
-        "a .json, a .csv or a picture; a folder with --format",
+        "a .json, .csv, .geojson, .gpkg or picture; a folder with --format",
         required=True,
         metavar="PATH",
     )
     parser.add_argument(
         "--format",
-        choices=["pictures", "dota", "fair1m"],
-        help="fill a folder with pictures or submission files",
+        choices=["pictures", "coco", "dota-labels", "yolo", "dota", "fair1m"],
+        help="fill a folder with pictures, labels to correct, or submission files",
     )
+    parser.add_argument("--layer", metavar="NAME", help="of a .gpkg (default: the file's stem)")
+    parser.add_argument("--resume", action="store_true", help="go on with a run that was stopped")
     parser.add_argument("--classes", type=arguments.names, metavar="A,B", help="only these classes")
     parser.add_argument(
         "--min-score", type=float, metavar="S", help="default: the model's threshold for each class"
     )
+    parser.add_argument("--area", type=Path, metavar="LAYER", help="search only these polygons")
+    parser.add_argument("--area-layer", metavar="NAME", help="where --area has several")
+    parser.add_argument(
+        "--scale",
+        type=float,
+        metavar="X",
+        help="enlarge the images X times (default: as the model saw each class)",
+    )
+    arguments.add_bands(parser)
     arguments.add_boxes(parser)
     arguments.add_options(parser)
 
 
 def run(args: Namespace) -> None:
     from fsdet.api.predicting import predict_to
+    from fsdet.api.prediction_output import Output
 
-    refuse_existing(args.out, args.overwrite)
-    detector = arguments.load_detector(args)
-    found = predict_to(detector, args.inputs, args.out, args.format, args.classes, args.min_score)
+    output = Output(args.out, args.format, args.layer, args.overwrite, args.resume)
+    names = "min_score classes scale bands area area_layer"
+    asked = {name: getattr(args, name) for name in names.split()}
+    found = predict_to(arguments.load_detector(args), args.inputs, output, **asked)
     for name, count in Counter(found.classes.tolist()).most_common():
         print(f"{name}: {count}")
     log.info("Wrote %d detections to %s", len(found), args.out)

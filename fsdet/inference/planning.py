@@ -1,0 +1,97 @@
+"""Which tiles of a scene to search, and for which classes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from fsdet.checkpoint.card import ModelCard
+from fsdet.data.imagery import check_header, has_bands
+from fsdet.data.photos import check_fits
+from fsdet.data.sources import array_size, is_rgb
+from fsdet.data.tiling import Tile, cut_tiles, tile_boxes
+from fsdet.data.zooms import is_close, scale_for
+from fsdet.errors import UserError
+
+MIN_SCALE, MAX_SCALE = 0.01, 16.0
+
+
+@dataclass(frozen=True)
+class Search:
+    """What a user may ask for in place of the model's own choices."""
+
+    classes: Collection[str] = ()  # as the model spells them; () takes all
+    scale: float | None = None  # the model's pixels for each of the image's, for every class
+    bands: tuple[int, ...] = ()
+    area: shapely.Geometry | None = None  # in pixels; an object counts if its centre is within
+
+
+class Pass(NamedTuple):
+    tiles: list[Tile]
+    classes: list[int]  # those to keep of what these tiles give
+
+
+class Plan(NamedTuple):
+    image: Path | np.ndarray
+    bands: tuple[int, ...]
+    area: shapely.Geometry | None
+    passes: list[Pass]
+
+    @property
+    def tile_count(self) -> int:
+        return sum(len(tiles) for tiles, _ in self.passes)
+
+
+def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Plan:
+    """One pass for each scale that a wanted class needs. All but bad pixels is refused here."""
+    imagery, bands = card.imagery, search.bands or card.imagery.bands
+    if isinstance(image, Path):
+        path, name, (width, height) = image, str(image), check_header(image, bands)
+    else:
+        path, name, (width, height) = None, "The array", array_size(image)
+    if search.bands and not (has_bands(image) if isinstance(image, Path) else not is_rgb(image)):
+        raise UserError(f"{name} is always read in its own colours. Leave --bands out.")
+
+    passes = []
+    for scale, names in _classes_by_scale(card, path, search.scale).items():
+        if not (wanted := [one for one in names if one in search.classes or not search.classes]):
+            continue
+        if not MIN_SCALE <= scale <= MAX_SCALE:
+            raise UserError(
+                f"{name} would be resized {scale:.3g} times to find {wanted[0]}, and the limits "
+                f"are {MIN_SCALE:g} and {MAX_SCALE:g}. Check its resolution, or set --scale."
+            )
+        scales = [scale * multiple for multiple in imagery.tile_scales]
+        if not imagery.tile_size:
+            check_fits(name, round(width * max(scales)), round(height * max(scales)))
+        needed = min(max(card.zooms[one].overlap for one in names), imagery.tile_size * 3 // 4)
+        overlap = max(imagery.tile_overlap, needed)
+        tiles = cut_tiles(width, height, imagery.tile_size, overlap, scales)
+        if search.area is not None:
+            tiles = _near(tiles, search.area.buffer(overlap / min(scales)))
+        passes.append(Pass(tiles, [i for i, one in enumerate(card.classes) if one in wanted]))
+    return Plan(image, bands, search.area, passes)
+
+
+def _classes_by_scale(
+    card: ModelCard, path: Path | None, forced: float | None
+) -> dict[float, list[str]]:
+    """Scales within a few percent share a pass, at the one nearest to the image's own."""
+    if forced is not None:
+        return {forced: list(card.classes)}
+    scales = {zoom: scale_for(zoom, path) for zoom in set(card.zooms.values())}
+    groups: dict[float, list[str]] = {}
+    for name in sorted(card.classes, key=lambda name: abs(scales[card.zooms[name]] - 1)):
+        scale = scales[card.zooms[name]]
+        shared = next((other for other in groups if is_close(scale, other)), scale)
+        groups.setdefault(shared, []).append(name)
+    return groups
+
+
+def _near(tiles: list[Tile], area: shapely.Geometry) -> list[Tile]:
+    shapely.prepare(area)
+    touched = shapely.intersects(area, shapely.box(*tile_boxes(tiles).T))
+    return [tile for tile, is_touched in zip(tiles, touched, strict=True) if is_touched]

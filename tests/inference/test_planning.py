@@ -1,0 +1,79 @@
+"""Which pixels the network is shown."""
+
+import numpy as np
+import pytest
+import shapely
+from affine import Affine
+from PIL import Image
+
+from fsdet.checkpoint.card import Zoom
+from fsdet.data.zooms import scale_for
+from fsdet.errors import UserError
+from tests.inference.blobs import Blobs, blob_detector, boxes_of, paint
+from tests.rasters import GRID, ground, write_geojson, write_raster
+
+SHIP, TANK = (20, 20, 60, 40), (80, 52, 100, 80)
+SCENE = paint(120, 100, [SHIP], [TANK])
+
+
+def test_each_class_comes_from_the_pass_at_its_own_zoom():
+    detector = blob_detector(network := Blobs(), 400, zooms={"tank": Zoom(2)})
+    found = detector.predict(SCENE)
+    assert network.seen == [(100, 120), (200, 240)]
+    assert boxes_of(found) == [SHIP, TANK]
+    assert boxes_of(detector.predict(SCENE, classes=["Tank"])) == [TANK]
+    assert boxes_of(detector.predict(SCENE, scale=0.5)) == [SHIP, TANK]
+    assert network.seen[2:] == [(200, 240), (50, 60)]
+
+
+def test_like_zooms_share_a_pass_with_the_larger_overlap():
+    plan = blob_detector(zooms={"tank": Zoom(1.03, overlap=80)}).plan(paint(400, 100))
+    ((tiles, classes),) = plan.passes
+    assert ([tile.window.x for tile in tiles], classes) == ([0, 80, 160, 240], [0, 1])
+    assert {tile.scale for tile in tiles} == {1}
+
+
+@pytest.mark.parametrize(("metres", "scale"), [(0.25, 0.5), (0.51, 1), (1, 2), (1.48, 3)])
+def test_ground_metres_decide_where_both_know_them(tmp_path, metres, scale):
+    path = write_raster(tmp_path / "a.tif", SCENE, transform=GRID @ Affine.scale(2 * metres))
+    assert scale_for(Zoom(3, 0.5), path) == pytest.approx(scale, rel=1e-3)
+    assert scale_for(Zoom(3), path) == 3
+    Image.fromarray(SCENE).save(tmp_path / "a.png")
+    assert scale_for(Zoom(3, 0.5), tmp_path / "a.png") == scale_for(Zoom(3, 0.5), None) == 3
+
+
+def test_a_scene_far_too_coarse_is_refused(tmp_path):
+    path = write_raster(tmp_path / "a.tif", SCENE, transform=GRID @ Affine.scale(60))
+    with pytest.raises(UserError, match=r"resized 300 times to find tank.*--scale"):
+        blob_detector(zooms={"tank": Zoom(1, 0.1)}).predict(path)
+
+
+def test_the_models_bands_are_for_rasters_and_may_be_overridden(tmp_path):
+    stack = np.dstack([SCENE[..., ::-1], SCENE[..., :1]]).astype(np.uint16) * 9 + 50
+    raster, detector = write_raster(tmp_path / "a.tif", stack), blob_detector(bands=(3, 2, 1))
+    Image.fromarray(SCENE).save(tmp_path / "a.png")
+    for image in (raster, stack, SCENE, tmp_path / "a.png"):
+        assert boxes_of(detector.predict(image, classes="ship")) == [SHIP]
+    assert boxes_of(detector.predict(raster, classes="ship", bands=(2, 3, 1))) == [TANK]
+    with pytest.raises(UserError, match="own colours"):
+        detector.predict(tmp_path / "a.png", bands=(2, 3, 1))
+    with pytest.raises(UserError, match="Transpose"):
+        detector.predict(stack.transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize("border", [0, 255])
+def test_tiles_of_nothing_are_skipped(border):
+    scene = np.full((160, 2000, 3), border, np.uint8)
+    scene[:100, :100] = SCENE[:, :100]
+    blob_detector(network := Blobs()).predict(scene)
+    assert len(network.seen) == 1
+
+
+def test_an_area_spares_tiles_and_keeps_what_has_its_centre_within(tmp_path):
+    ships = [(x, 40, x + 30, 60) for x in range(0, 1950, 50)]
+    path = write_raster(tmp_path / "a.tif", paint(2000, 100, ships))
+    area = write_geojson(tmp_path / "area.geojson", [ground(510, -50, 710, 500)])
+    detector = blob_detector(network := Blobs())
+    assert boxes_of(detector.predict(path, area=area)) == ships[10:14]
+    assert len(network.seen) == 4
+    assert boxes_of(detector.predict(path, area=shapely.box(510, 0, 710, 99))) == ships[10:14]
