@@ -38,7 +38,7 @@ def predict_to(
     detector.floor(min_score)  # refuses a bad one before a journal is left behind
 
     parts, total = [], sum(plan.tile_count for plan in plans)
-    identity = _identity(detector, images, plans, min_score)
+    identity = _identity(detector, images, plans, (min_score, output.format, output.layer))
     with open_journal(output.journal, identity, output.resume) as journal:
         with progress_bar(total=total, desc="Detecting", unit="tile") as bar:
             for image, plan in zip(images, plans, strict=True):
@@ -73,13 +73,13 @@ def _files_of(image: Path) -> Sequence[Path]:
 
 
 def _identity(
-    detector: Detector, images: list[Path], plans: list[Plan], min_score: float | None
+    detector: Detector, images: list[Path], plans: list[Plan], options: tuple
 ) -> dict[str, str]:
     """What must stay the same for a run to be resumed. Files count by their size and time."""
     model = Path(detector.card.name)
     parts = {
         "model": (detector.card, detector.options, model.is_file() and stamp(model)),
         "images": [(image, list(map(stamp, _files_of(image)))) for image in images],
-        "options": (min_score, [(p.bands, p.area and p.area.wkb, p.passes) for p in plans]),
+        "options": (options, [(p.bands, p.area and p.area.wkb, p.passes) for p in plans]),
     }
     return {name: hashlib.sha256(ascii(part).encode()).hexdigest() for name, part in parts.items()}

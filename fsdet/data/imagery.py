@@ -170,8 +170,8 @@ def image_digest(path: Path) -> str:
                 hashlib.file_digest(stream, lambda: digest)
                 continue
             digest.update(str(size).encode())
-            for start in np.linspace(0, size - _PROBE_BYTES, _PROBES, dtype=np.int64):
-                stream.seek(start)
+            for start in np.linspace(0, size - _PROBE_BYTES, _PROBES):
+                stream.seek(int(start))
                 digest.update(stream.read(_PROBE_BYTES))
     return digest.hexdigest()[:16]
 

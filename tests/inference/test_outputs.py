@@ -160,6 +160,13 @@ def test_a_resume_is_refused_if_anything_changed(predict, tmp_path, capsys):
     assert len(json.loads((tmp_path / "x.json").read_text())) == 1
 
 
+def test_a_resume_cannot_turn_on_another_layer(predict):
+    assert predict("a.tif --out x.gpkg --layer mine") == 0
+    predict.network = Interrupted()
+    assert predict("a.tif --out x.gpkg --layer new --scale 3") == 130
+    assert predict("a.tif --out x.gpkg --layer mine --scale 3 --resume") == 2
+
+
 def test_a_second_run_on_one_output_is_refused(predict, tmp_path, capsys):
     with open_journal(tmp_path / ".x.json.progress", {}, resume=False):
         assert predict("a.tif --out x.json --overwrite") == 2
