@@ -17,6 +17,7 @@ from fsdet.checkpoint.model_file import ModelFile
 from fsdet.config.checks import check_config, lookup
 from fsdet.config.extensions import imported_modules
 from fsdet.errors import UserError
+from fsdet.modeling.added_heads import added_configs
 from fsdet.modeling.classifier import LOSS_REGISTRY
 from fsdet.modeling.meta_arch import FewShotRCNN
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY
@@ -48,7 +49,8 @@ _PARTS = {
 def build_model(cfg: CfgNode) -> FewShotRCNN:
     """A model on `cfg`'s device, with weights drawn from `cfg.SEED`."""
     check_config(cfg)
-    _check_parts(cfg)
+    for head in (cfg, *added_configs(cfg)):
+        _check_parts(head)
     device = choose_device(cfg.MODEL.DEVICE)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(cfg.SEED)

@@ -17,6 +17,7 @@ from fsdet.config import get_config
 from fsdet.config.loading import merge
 from fsdet.errors import UserError
 from fsdet.files import atomic_write
+from fsdet.modeling.added_heads import class_lists
 
 FORMAT_VERSION = 2
 _ADDED_IN_2 = {"zooms": {}, "licence": ""}
@@ -37,16 +38,21 @@ class ModelFile:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(self.config.MODEL.ROI_HEADS.CLASS_NAMES)
+        return tuple(self.counts)
 
     @property
     def novel(self) -> tuple[str, ...]:
-        return tuple(self.config.MODEL.ROI_HEADS.NOVEL_CLASSES)
+        novel = {name for head in class_lists(self.config) for name in head["NOVEL_CLASSES"]}
+        return tuple(name for name in self.classes if name in novel)
 
     @property
     def counts(self) -> dict[str, int]:
         """Training objects by class; 0 where that is not known."""
-        return dict(zip(self.classes, self.config.MODEL.ROI_HEADS.CLASS_COUNTS, strict=True))
+        return {
+            name: count
+            for head in class_lists(self.config)
+            for name, count in zip(head["CLASS_NAMES"], head["CLASS_COUNTS"], strict=True)
+        }
 
     def card(self, cfg: CfgNode | None = None) -> ModelCard:
         """The model's description, under its own config or one changed for prediction."""

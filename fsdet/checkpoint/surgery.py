@@ -50,8 +50,33 @@ def combine(base: ModelFile, novel: ModelFile) -> ModelFile:
     return _extend(base, names, novel, seed=0)
 
 
+def with_classes(model: ModelFile, names: Sequence[str], seed: int = 0) -> ModelFile:
+    """A model of `names` alone, with the rows of those that `model` has, and none counted yet."""
+    whole = randinit(model, names, seed)
+    index = index_by_key(whole.classes)
+    kept = [whole.classes[index[class_key(name)]] for name in names]
+    weights = dict(whole.weights)
+    for key in _NEW_ROWS.keys() & weights.keys():
+        if size := _rows_per_class(whole, key):
+            background = weights[key][size * len(whole.classes) :]
+            rows = [_rows_of(whole, key, name, weights[key][:size]) for name in kept]
+            weights[key] = torch.cat([*rows, background])
+    config = whole.config.clone()
+    set_classes(config, dict.fromkeys(kept, 0), whole.novel)
+    return replace(whole, config=config, weights=weights)
+
+
+def check_one_head(model: ModelFile) -> None:
+    if model.config.MODEL.ADDED_HEADS:
+        raise UserError(
+            f"{model.name} has heads that `fsdet adapt` added, which only `fsdet adapt` can train "
+            "further. Use that, or start from the model that it was made from."
+        )
+
+
 def remove(model: ModelFile) -> ModelFile:
     """Drop the predictor, so that training makes a new one for its data's classes."""
+    check_one_head(model)
     config = model.config.clone()
     set_classes(config, {}, ())
     weights = {k: v for k, v in model.weights.items() if not k.startswith((PREDICTOR, CLASSIFIER))}
@@ -62,6 +87,8 @@ def remove(model: ModelFile) -> ModelFile:
 def _extend(
     model: ModelFile, names: tuple[str, ...], donor: ModelFile | None, seed: int
 ) -> ModelFile:
+    for source in filter(None, (model, donor)):
+        check_one_head(source)
     if not model.classes:
         raise UserError(f"{model.name} has had its predictor removed, so has no rows to keep.")
     weights = {k: v for k, v in model.weights.items() if not k.startswith(_RUNNING_WEIGHTS)}

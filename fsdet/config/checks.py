@@ -27,6 +27,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "MODEL.RPN.IOU_LABELS": ([0, -1, 1],),
     "MODEL.RPN.BOUNDARY_THRESH": (-1,),
     "MODEL.RPN.BBOX_REG_LOSS_TYPE": ("smooth_l1",),
+    "MODEL.ROI_HEADS.PASSES": (1, 2),
     "MODEL.ROI_HEADS.IOU_LABELS": ([0, 1],),
     "MODEL.ROI_HEADS.PROPOSAL_APPEND_GT": (True,),
     "MODEL.ROI_BOX_HEAD.NAME": ("FastRCNNConvFCHead",),
@@ -79,7 +80,10 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
         MODEL.RGAM.ENERGY MODEL.RPN.POSITIVE_FRACTION MODEL.ROI_HEADS.POSITIVE_FRACTION
         MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.MIN_SCORE""",
     ),
-    "from 0 to under 1": (lambda value: 0 <= value < 1, "SOLVER.MOMENTUM"),
+    "from 0 to under 1": (
+        lambda value: 0 <= value < 1,
+        "SOLVER.MOMENTUM MODEL.ROI_BOX_HEAD.DROPOUT",
+    ),
     "1 or more": (lambda value: value >= 1, "MODEL.LADCW.MAX_WEIGHT"),
 }
 

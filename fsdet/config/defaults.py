@@ -56,6 +56,14 @@ def _add_model(model: CfgNode) -> None:
     model.ROI_HEADS.LOSSES = []  # names in LOSS_REGISTRY
     model.IMPORTS = []  # filled in: the modules that `--import` brought to training
 
+    # The parts of the `best` recipe.
+    model.ADD_HEAD = (
+        False  # `adapt` trains a copy of RPN and RoI heads, and keeps the old beside it
+    )
+    model.ADDED_HEADS = []  # filled in: how each such head differs from the model's own
+    model.ROI_HEADS.PASSES = 1  # 2 looks at each refined box again in prediction
+    model.ROI_BOX_HEAD.DROPOUT = 0.0  # the share of each RoI's channels that training drops
+
     # Filled in from the data and the model file, with NUM_CLASSES.
     model.ROI_HEADS.CLASS_NAMES = []
     model.ROI_HEADS.NOVEL_CLASSES = []

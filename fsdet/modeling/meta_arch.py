@@ -18,6 +18,7 @@ from detectron2.structures import Instances
 from torch import Tensor, nn
 
 from fsdet.geometry.pyramid import Pyramid
+from fsdet.modeling.added_heads import AddedHead, added_configs, answered_classes
 from fsdet.modeling.backbones.folding import fold_frozen_norms
 from fsdet.modeling.example import Example
 from fsdet.modeling.fgo2d.rgam import HybridAttention
@@ -45,15 +46,23 @@ class FewShotRCNN(nn.Module):
         attention: HybridAttention | None,
         proposal_generator: SparseRPN,
         roi_heads: FewShotROIHeads,
+        added_heads: Sequence[AddedHead],
+        answers: Sequence[list[int]],
         levels: Sequence[str],
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
         frozen: set[str],
     ) -> None:
-        """`levels` names the backbone's outputs, finest first; `frozen` names `parts`."""
+        """`levels` names the backbone's outputs, finest first; `frozen` names `parts`.
+
+        `added_heads` only predict. `answers` is `answered_classes`.
+        """
         super().__init__()
         self.backbone, self.attention = backbone, attention
         self.proposal_generator, self.roi_heads = proposal_generator, roi_heads
+        self.added_heads = nn.ModuleList(added_heads).requires_grad_(False)
+        for (_, second_stage), places in zip(self.heads, answers, strict=True):
+            second_stage.answers[: len(places)] = torch.tensor(places)
         self.kind, self.levels, self.frozen = roi_heads.kind, levels, frozen
         self.strides = tuple(backbone.output_shape()[level].stride for level in levels)
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(-1, 1, 1), False)
@@ -74,6 +83,10 @@ class FewShotRCNN(nn.Module):
             "attention": attention if rgam.ENABLED else None,
             "proposal_generator": build_proposal_generator(cfg, backbone.output_shape()),
             "roi_heads": build_roi_heads(cfg, backbone.output_shape()),
+            "added_heads": [
+                AddedHead(head, backbone.output_shape()) for head in added_configs(cfg)
+            ],
+            "answers": answered_classes(cfg),
             "levels": levels,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
@@ -89,8 +102,14 @@ class FewShotRCNN(nn.Module):
         return sum(parameter.numel() for parameter in self.parameters())
 
     @property
+    def heads(self) -> list[tuple[SparseRPN, FewShotROIHeads]]:
+        """The model's own two stages, then those of each added head."""
+        owners: list[Any] = [self, *self.added_heads]
+        return [(owner.proposal_generator, owner.roi_heads) for owner in owners]
+
+    @property
     def parts(self) -> dict[str, nn.Module]:
-        """The groups that HALF gives a rate each. Together they hold every parameter."""
+        """The groups that HALF gives a rate each. Together they hold all that can train."""
         heads = self.roi_heads
         return {
             "backbone": nn.ModuleList(filter(None, [self.backbone, self.attention])),
@@ -173,7 +192,12 @@ class FewShotRCNN(nn.Module):
     @torch.no_grad()
     def detect(self, example: Example, floor: float | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes (N, B), scores and classes, by falling score. `floor` replaces the config's."""
-        return self.roi_heads.detect(example, self.proposal_generator.propose(example), floor)
+        found = [
+            second.detect(example, first.propose(example), floor) for first, second in self.heads
+        ]
+        boxes, scores, classes = (torch.cat(column) for column in zip(*found, strict=True))
+        order = scores.argsort(descending=True, stable=True)
+        return boxes[order], scores[order], classes[order]
 
     @torch.no_grad()
     def _detect(self, inputs: dict[str, Any]) -> Instances:

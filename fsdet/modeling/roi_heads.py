@@ -18,10 +18,14 @@ from fsdet.modeling.example import Example
 from fsdet.modeling.matching import match, sample, spare_ignored
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY, FastRCNNOutputLayers
 
+SECOND_LOOK = 0.02  # the least score from the first pass that earns a second
+
 
 @ROI_HEADS_REGISTRY.register()
 class FewShotROIHeads(nn.Module):
     """Detectron2's `StandardROIHeads` in weights, loss and detections."""
+
+    answers: Tensor  # the model's number for each class; -1 if another head answers for it
 
     @configurable
     def __init__(
@@ -42,7 +46,9 @@ class FewShotROIHeads(nn.Module):
         score_threshold: float,
         nms_threshold: float,
         max_detections: int,
-        top_class_only: bool = False,
+        top_class_only: bool,
+        passes: int,
+        dropout: float,
     ) -> None:
         """`pooling` holds the `levels`, `bins`, `samples` and `edge_to_edge` of `pool`."""
         super().__init__()
@@ -53,6 +59,8 @@ class FewShotROIHeads(nn.Module):
         self.smooth_l1_beta, self.box_loss_weight = smooth_l1_beta, box_loss_weight
         self.score_threshold, self.nms_threshold = score_threshold, nms_threshold
         self.max_detections, self.top_class_only = max_detections, top_class_only
+        self.passes, self.dropout = passes, dropout
+        self.register_buffer("answers", torch.arange(num_classes), persistent=False)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -80,6 +88,8 @@ class FewShotROIHeads(nn.Module):
             "nms_threshold": heads.NMS_THRESH_TEST,
             "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
             "top_class_only": heads.TOP_CLASS_ONLY,
+            "passes": heads.PASSES,
+            "dropout": head.DROPOUT,
         }
 
     def set_candidates(self, example: Example, proposals: Tensor) -> None:
@@ -90,12 +100,19 @@ class FewShotROIHeads(nn.Module):
         hulls = self.kind.hull(candidates)
         example.candidate_matches = spare_ignored(matches, hulls, example.ignored)
 
-    def describe(self, examples: list[Example], boxes: list[Tensor]) -> Tensor:
-        """The box head's (N, features) for each example's boxes in turn."""
+    def describe(self, examples: list[Example], boxes: list[Tensor], dropout: float = 0) -> Tensor:
+        """The box head's (N, features) for each example's boxes in turn.
+
+        `dropout` is the share of each RoI's channels to drop, drawn by its example's seed.
+        """
         pooled = [
             pool(example.features, rois, self.kind, **self.pooling)
             for example, rois in zip(examples, boxes, strict=True)
         ]
+        for number, rois in enumerate(pooled if dropout else ()):
+            generator = torch.Generator().manual_seed(examples[number].seed + 2)
+            kept = torch.rand(len(rois), 1, 1, rois.shape[3], generator=generator) >= dropout
+            pooled[number] = rois * (kept / (1 - dropout)).to(rois)
         return self.box_head(torch.cat(pooled) if len(pooled) > 1 else pooled[0])
 
     def losses(self, examples: list[Example]) -> dict[str, Tensor]:
@@ -108,7 +125,7 @@ class FewShotROIHeads(nn.Module):
         if len(kept) == len(examples):
             features = torch.cat(kept)
         else:
-            features = self.describe(examples, list(boxes))
+            features = self.describe(examples, list(boxes), self.dropout)
         with torch.autocast(features.device.type, enabled=False):
             return self._losses(features.float(), torch.cat(labels), torch.cat(targets))
 
@@ -137,20 +154,50 @@ class FewShotROIHeads(nn.Module):
             "loss_box_reg": box_loss * (self.box_loss_weight / workers.mean_length(labels)),
         }
 
+    def judge(self, example: Example, rois: Tensor, floor: float) -> tuple[Tensor, Tensor, Tensor]:
+        """For each RoI and class with a score above `floor`: the refined box, score and class."""
+        features, scores = self._score(example, rois)
+        if self.top_class_only:
+            scores = scores * (scores == scores.amax(dim=1, keepdim=True))
+        rows, classes = ((scores > floor) & (self.answers >= 0)).nonzero(as_tuple=True)
+        return (
+            self._refine(example, rois[rows], features[rows], classes),
+            scores[rows, classes],
+            classes,
+        )
+
+    def judge_as(self, example: Example, rois: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each RoI's refined box and score as an object of its given class."""
+        features, scores = self._score(example, rois)
+        return self._refine(example, rois, features, classes), scores.take_along_dim(
+            classes[:, None], 1
+        )[:, 0]
+
+    def _score(self, example: Example, rois: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.describe([example], [rois]).float()
+        with torch.autocast(features.device.type, enabled=False):
+            return features, self.classifier(self.box_predictor, features).softmax(dim=1)[:, :-1]
+
+    def _refine(self, example: Example, rois: Tensor, features: Tensor, classes: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            deltas = self.box_predictor.regress(features, classes)
+        return self.kind.clip(self.coder.apply_deltas(deltas, rois), example.size)
+
     def detect(
         self, example: Example, proposals: Tensor, floor: float | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes (N, B), scores and classes, by falling score."""
+        """Boxes (N, B), scores and the model's classes, by falling score.
+
+        A second pass refines the first one's boxes, and the score is the two's geometric mean.
+        """
         floor = self.score_threshold if floor is None else floor
-        features = self.describe([example], [proposals]).float()
-        with torch.autocast(features.device.type, enabled=False):
-            scores = self.classifier(self.box_predictor, features).softmax(dim=1)[:, :-1]
-            if self.top_class_only:
-                scores = scores * (scores == scores.amax(dim=1, keepdim=True))
-            rois, classes = (scores > floor).nonzero(as_tuple=True)
-            deltas = self.box_predictor.regress(features[rois], classes)
-        boxes = self.kind.clip(self.coder.apply_deltas(deltas, proposals[rois]), example.size)
-        scores = scores[rois, classes]
+        if self.passes == 1:
+            boxes, scores, classes = self.judge(example, proposals, floor)
+        else:
+            boxes, first, classes = self.judge(example, proposals, SECOND_LOOK)
+            boxes, second = self.judge_as(example, boxes, classes)
+            scores = (first * second).sqrt()
+            boxes, scores, classes = (column[scores > floor] for column in (boxes, scores, classes))
         kept = self.kind.nms(boxes, scores, classes, self.nms_threshold)[: self.max_detections]
         kept = kept[(self.kind.sides(boxes[kept]) > 0).all(dim=1)]
-        return boxes[kept], scores[kept], classes[kept]
+        return boxes[kept], scores[kept], self.answers[classes[kept]]
