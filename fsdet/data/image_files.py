@@ -5,12 +5,10 @@ import re
 import unicodedata
 from pathlib import Path
 
-from PIL import ExifTags, Image
-
 from fsdet.data.formats.parsing import FileFault
+from fsdet.errors import UserError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".vrt")
-_QUARTER_TURNS = (5, 6, 7, 8)  # of EXIF's orientations
 
 
 def is_image(name: str) -> bool:
@@ -37,17 +35,12 @@ def image_exists(path: str | Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 - pathlib raises on a name as long as a URL
 
 
-def image_size(path: Path) -> tuple[int, int]:
-    """Width and height as a viewer shows them, so after a JPEG's EXIF rotation."""
-    # Pillow's limit guards decoding, and would refuse the header of a large scene.
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+def read_size(path: Path) -> tuple[int, int]:
+    """`imagery.image_size`, for a reader that collects faults. Most labels never need it."""
+    from fsdet.data.imagery import image_size
+
     try:
-        with Image.open(path) as image:
-            is_jpeg = image.format in ("JPEG", "MPO")
-            if is_jpeg and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS:
-                return image.height, image.width
-            return image.size
-    except (OSError, ValueError, SyntaxError) as error:
-        raise FileFault("not a readable image") from error
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
+        return image_size(path)
+    except UserError as error:
+        cause = str(error).removeprefix(f"{path} ").removeprefix("is ").removesuffix(".")
+        raise FileFault(cause) from error

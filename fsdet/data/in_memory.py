@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fsdet.data.formats.base import ImageLabels
 from fsdet.data.formats.parsing import FileFault, as_text, numbers
-from fsdet.data.image_files import image_size
+from fsdet.data.image_files import read_size
 from fsdet.data.reading import keep_box_kind
 from fsdet.data.records import BoxKindName, Coverage, Dataset
 from fsdet.data.selection import is_degenerate
@@ -36,7 +36,7 @@ def dataset_from_boxes(
     image = Path(image).expanduser()
     try:
         labels = _labels(shapes, names)
-        labels.width, labels.height = image_size(image)
+        labels.width, labels.height = read_size(image)
     except FileFault as fault:
         raise UserError(f"{image}: {fault}.") from fault
     records = [labels.to_record(image)]

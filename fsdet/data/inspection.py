@@ -4,14 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import groupby
+from itertools import filterfalse, groupby
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 from fsdet.data.formats.parsing import FileFault
-from fsdet.data.image_files import image_exists, image_size
-from fsdet.data.records import Annotation, Dataset, Problem, Record
+from fsdet.data.image_files import image_exists, read_size
+from fsdet.data.records import Annotation, Coverage, Dataset, Problem, Record
 from fsdet.data.selection import distinct_objects, is_degenerate
 
 MAX_PROBLEMS_SHOWN = 40
@@ -33,6 +33,9 @@ class Inspection:
     image_sizes: dict[str, int]  # "800x600": count, the commonest first
     box_sizes: dict[str, Spread]  # of each class's longer box sides, in pixels
     problems: list[Problem]  # the fatal ones first
+    coverage: Coverage
+    background: int  # boxes that mark ground without objects
+    hull_only: int  # objects of oriented data whose angle is not known
 
     @property
     def objects(self) -> int:
@@ -45,6 +48,9 @@ class Inspection:
             "empty_images": self.empty_images,
             "objects": self.objects,
             "classes": self.classes,
+            "coverage": self.coverage,
+            "background": self.background,
+            "hull_only": self.hull_only,
             "image_sizes": self.image_sizes,
             "box_sizes": {name: spread._asdict() for name, spread in self.box_sizes.items()},
             "problems": [asdict(problem) for problem in self.problems],
@@ -60,6 +66,14 @@ class Inspection:
             f"Image sizes: {', '.join(sizes) or 'unknown'}",
             f"Objects: {self.objects:,}",
         ]
+        if self.hull_only:
+            summary.append(
+                f"Upright rectangles, which give a hull and no angle: {self.hull_only:,}"
+            )
+        if self.background:
+            summary.append(f"Boxes of background: {self.background:,}")
+        if self.coverage == "partial":
+            summary.append("Coverage: partial, so unlabelled ground may hold objects too")
         return "\n\n".join(map("\n".join, (summary, self._class_table(), self._problem_list())))
 
     def _class_table(self) -> Iterator[str]:
@@ -87,13 +101,11 @@ class Inspection:
 
 def inspect_dataset(dataset: Dataset) -> Inspection:
     """Count and measure the labels, and check them against the images' headers."""
-    counts: Counter[str] = Counter()
+    objects = [annotation for record in dataset.records for annotation in record["annotations"]]
+    counts = Counter(annotation["name"] for annotation in objects)
     sides: dict[str, list[float]] = {name: [] for name in dataset.classes}
-    for record in dataset.records:
-        counts.update(annotation["name"] for annotation in record["annotations"])
-        for annotation in record["annotations"]:
-            if not is_degenerate(annotation):
-                sides[annotation["name"]].append(_longer_side(annotation))
+    for annotation in filterfalse(is_degenerate, objects):
+        sides[annotation["name"]].append(_longer_side(annotation))
     sizes = Counter(f"{r['width']}x{r['height']}" for r in dataset.records if r["width"])
     found = [*dataset.problems, *_image_problems(dataset), *_box_problems(dataset)]
     return Inspection(
@@ -104,6 +116,9 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         image_sizes=dict(sizes.most_common()),
         box_sizes={name: _spread(values) for name, values in sides.items() if values},
         problems=sorted(dict.fromkeys(found), key=lambda problem: not problem.fatal),
+        coverage=dataset.coverage,
+        background=sum(len(record.get("background", ())) for record in dataset.records),
+        hull_only=sum("hull_only" in annotation for annotation in objects),
     )
 
 
@@ -127,7 +142,7 @@ def _image_problems(dataset: Dataset) -> Iterator[Problem]:
             absent.append(file)
             continue
         try:
-            width, height = image_size(Path(file))
+            width, height = read_size(Path(file))
         except FileFault as fault:
             yield Problem(file, str(fault), fatal=True)
             continue

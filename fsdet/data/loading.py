@@ -1,7 +1,9 @@
 """The one way in to labels: a folder, a label file or a registered name."""
 
+import gc
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -50,7 +52,8 @@ def load_dataset(
         raise UserError("The name given for every object is empty.")
     choices = Choices(boxes or "upright", class_name, class_field, layer)
     place = None if images is None else Path(images).expanduser()
-    dataset = _read(str(data), purpose, subset, place, choices)
+    with _collector_paused():
+        dataset = _read(str(data), purpose, subset, place, choices)
     if purpose != "inspect":
         dataset.refuse_fatal_problems()
     if class_name:
@@ -58,6 +61,18 @@ def load_dataset(
     if rename:
         dataset = rename_classes(dataset, rename)
     return replace(set_background_apart(dataset), coverage=coverage or dataset.coverage)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and searching them again and again as they pile up is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _read(

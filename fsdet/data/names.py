@@ -19,8 +19,13 @@ _ALIASES = {
 @lru_cache(maxsize=4096)
 def class_key(name: str) -> str:
     """What two spellings of one class share: case, spaces, `_` and `-` do not count."""
-    key = re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    key = re.sub(r"[\s\0-\x1f_-]+", "", unicodedata.normalize("NFKC", name).casefold())
     return _ALIASES.get(key, key)
+
+
+def tidy_name(name: str) -> str:
+    """The name with accents composed, and with single spaces for what cannot be printed."""
+    return re.sub(r"[\s\0-\x1f]+", " ", unicodedata.normalize("NFC", name)).strip() or "?"
 
 
 def is_background(name: str) -> bool:

@@ -75,6 +75,13 @@ class ImageFinder:
         is_near = any(_ends_with(folder, name, place) for folder, name in near)
         return Path(place) if image_exists(place) and not is_near else None
 
+    def named(self, label_file: Path, name: str) -> Path | None:
+        """The image that a path or a name stands for, or None where it is absent."""
+        image = self.at(label_file, name)
+        if image is None and stem_key(image_stem(name)) in self._by_stem:
+            image = self.find(label_file, name)
+        return image if image and image_exists(image) else None
+
     def options(self, label_file: Path) -> list[Path]:
         """The images that a file which names none may be about: those of its stem, else all."""
         namesakes = self._by_stem.get(stem_key(label_file.stem), ())
@@ -84,12 +91,11 @@ class ImageFinder:
         closeness = self._closeness_to(label_file)
         return [image for image in images if image.parent in closeness or len(images) == 1]
 
-    @staticmethod
-    def ambiguity(label_file: Path, images: Sequence[Path]) -> UserError:
-        return UserError(
-            f"{label_file} could label several images. "
-            f"Pass --images with one of: {listing(images, 10)}."
-        )
+    def only(self, label_file: Path) -> Path | None:
+        """The one image among `options`, if there is any."""
+        if len(images := self.options(label_file)) > 1:
+            raise ambiguity(label_file, images)
+        return images[0] if images else None
 
     def unpaired(self) -> list[Path]:
         """The images that no label asked for, in the folders where others were asked for."""
@@ -127,6 +133,13 @@ class ImageFinder:
                 if not _in_other_subsets(parts := folder.absolute().parts, label_parts)
             }
         return self._closeness[key]
+
+
+def ambiguity(label_file: Path, images: Sequence[Path]) -> UserError:
+    return UserError(
+        f"{label_file} could label several images. "
+        f"Pass --images with one of: {listing(images, 10)}."
+    )
 
 
 def _ends_with(folder: Path, name: str, stated: str) -> bool:

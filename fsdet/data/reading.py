@@ -7,7 +7,7 @@ from pathlib import Path
 from fsdet.data.formats.base import Choices, ImageLabels, LabelFormat
 from fsdet.data.formats.parsing import FileFault
 from fsdet.data.formats.shapes import upright_corners
-from fsdet.data.image_files import image_exists, image_size, stem_key
+from fsdet.data.image_files import image_exists, read_size, stem_key
 from fsdet.data.layout import (
     LabelFiles,
     Tree,
@@ -175,7 +175,7 @@ class _Reader:
     def _record(self, image: Path, labels: ImageLabels) -> Record:
         if not labels.width and image_exists(image):
             try:
-                labels.width, labels.height = image_size(image)
+                labels.width, labels.height = read_size(image)
             except FileFault as fault:
                 self.problems.append(Problem(str(image), str(fault), fatal=True))
         return labels.to_record(image)

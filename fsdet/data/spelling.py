@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import filterfalse
 
-from fsdet.data.names import class_key, is_background, resolve_names
+from fsdet.data.names import class_key, is_background, resolve_names, tidy_name
 from fsdet.data.records import Dataset, Problem, Record
 
 
@@ -27,7 +27,8 @@ def unify_spellings(dataset: Dataset, file: str) -> Dataset:
         if len(names) > 1 and not is_background(names[0])
     ]
     dataset = replace(dataset, problems=dataset.problems + problems)
-    return _respell(dataset, {name: names[0] for names in spellings.values() for name in names})
+    mapping = {name: tidy_name(names[0]) for names in spellings.values() for name in names}
+    return _respell(dataset, mapping)
 
 
 def rename_classes(dataset: Dataset, rename: Mapping[str, str]) -> Dataset:

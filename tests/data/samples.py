@@ -1,6 +1,7 @@
 """Tiny files in the real formats."""
 
 import json
+import math
 from pathlib import Path
 
 from PIL import Image
@@ -70,6 +71,38 @@ def coco(**changes):
         "annotations": [{"id": 1, "image_id": 0, "category_id": 7, "bbox": [10, 20, 40, 40]}],
     }
     return json.dumps(content | changes)
+
+
+def rolabelimg_object(name="ship", box=(30, 30, 800**0.5, 800**0.5, math.pi / 4)):
+    values = elements(("cx", "cy", "w", "h", "angle"), box)
+    return f"<object><type>robndbox</type><name>{name}</name><robndbox>{values}</robndbox></object>"
+
+
+def labelme_shape(kind, points, label="ship", **more):
+    pairs = list(zip(points[0::2], points[1::2], strict=True))
+    return {"label": label, "points": pairs, "group_id": None, "shape_type": kind} | more
+
+
+def labelme(*shapes):
+    image = {"imagePath": "..\\a.jpg", "imageData": None, "imageHeight": 100, "imageWidth": 200}
+    return json.dumps({"version": "5.5.0", "flags": {}, "shapes": shapes} | image, indent=2)
+
+
+def cvat_shape(tag="box", label="ship", **attributes):
+    attributes = attributes or {"xtl": 10, "ytl": 20, "xbr": 50, "ybr": 60}
+    pairs = " ".join(f'{key}="{value}"' for key, value in attributes.items())
+    return f'<{tag} label="{label}" {pairs}></{tag}>\n'
+
+
+def cvat(*shapes):
+    image = f'<image id="0" name="a.jpg" width="200" height="100">\n{"".join(shapes)}</image>'
+    return f"<annotations>\n<version>1.1</version>\n<meta></meta>\n{image}\n</annotations>\n"
+
+
+def only_object(dataset):
+    (record,) = dataset.records
+    (annotation,) = record["annotations"]
+    return annotation
 
 
 def dataset_of(objects_by_image):

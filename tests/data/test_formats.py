@@ -3,60 +3,26 @@ import pytest
 from fsdet.data.formats import base, parsing
 from fsdet.data.loading import load_dataset
 from fsdet.errors import UserError
+from tests.data.one_ship import DOTA_LINE, ORIENTED, UPRIGHT, YOLO_LINE
 from tests.data.samples import (
     DIAMOND,
     coco,
     fair1m_object,
     ids,
     objects,
-    oriented_object,
+    only_object,
     voc_object,
     write,
     write_image,
     xml,
 )
 
-DOTA_LINE = "30 10 50 30 30 50 10 30 ship 0\n"
-YOLO_LINE = "1 0.15 0.4 0.2 0.4\n"
-
-# One ship in each format, in a 200 x 100 image.
-UPRIGHT = {
-    "VOC": ("a.xml", xml(voc_object())),
-    "COCO": ("labels.json", coco()),
-    "NWPU VHR-10": ("a.txt", "( 11, 21),(50,60),2 \n"),
-    "YOLO": ("a.txt", YOLO_LINE),
-}
-ORIENTED = {
-    "oriented VOC": ("a.xml", xml(oriented_object())),
-    "FAIR1M": ("a.xml", xml(fair1m_object("ship"))),
-    "DOTA": ("a.txt", f"imagesource:GoogleEarth\ngsd:null\n{DOTA_LINE}"),
-    "YOLO-OBB": ("a.txt", "1 0.15 0.1 0.25 0.3 0.15 0.5 0.05 0.3\n"),
-}
 SAVED_AS = {
     "clean": lambda name, text: (name, text),
     "windows": lambda name, text: (name.upper(), "\ufeff" + text.replace("\n", "\r\n")),
+    "old mac": lambda name, text: (name, text.replace("\n", "\r")),
     "blank lines": lambda name, text: (name, "\n" + text.replace("\n", "\n \n")),
 }
-
-
-@pytest.fixture
-def load(tmp_path):
-    """Loads one label file beside its image."""
-
-    def load(name, text, **options):
-        write_image(tmp_path / "a.jpg")
-        write(tmp_path / "classes.txt", "tank\nship\n")
-        write(tmp_path / f"._{name}", b"\x00\x05\x16\x07")
-        write(tmp_path / name, text)
-        return load_dataset(tmp_path, "train", **options)
-
-    return load
-
-
-def only_object(dataset):
-    (record,) = dataset.records
-    (annotation,) = record["annotations"]
-    return annotation
 
 
 @pytest.mark.parametrize("saved_as", SAVED_AS)
@@ -67,12 +33,13 @@ def test_every_format_gives_the_same_ship(load, tmp_path, format, saved_as):
     dataset = load(name, text, boxes="oriented" if oriented else None)
 
     (record,), ship = dataset.records, only_object(dataset)
-    assert f"({format}, all)" in dataset.source
+    assert f"({format.partition(':')[0]}, all)" in dataset.source
     assert record["file_name"] == str(tmp_path / "a.jpg")
     assert (record["width"], record["height"]) == (200, 100)
     assert (ship["name"], ship["difficult"], dataset.problems) == ("ship", False, [])
     assert ship["bbox"] == pytest.approx([10, 10, 50, 50] if oriented else [10, 20, 50, 60])
     assert ship.get("polygon") == (pytest.approx(DIAMOND) if oriented else None)
+    assert "hull_only" not in ship and dataset.coverage == "complete"
 
 
 def test_oriented_labels_give_hulls_by_default(load):
@@ -102,12 +69,6 @@ def test_upright_labels_give_an_oriented_model_only_the_hull(load, format):
 def test_dota_lines_as_people_write_them(load, line, name, difficult):
     found = only_object(load("a.txt", line, boxes="oriented"))
     assert (found["polygon"], found["name"], found["difficult"]) == (DIAMOND, name, difficult)
-
-
-@pytest.mark.parametrize("encoding", ["utf-16", "gbk"])
-def test_xml_is_read_in_its_declared_encoding(load, encoding):
-    text = f'<?xml version="1.0" encoding="{encoding}"?>{xml(voc_object("船"))}'
-    assert load("a.xml", text.encode(encoding)).classes == ("船",)
 
 
 def test_voc_takes_the_objects_box_and_not_its_parts(load):
@@ -200,6 +161,7 @@ def coco_with(**changes):
         ("labels.json", coco(categories=None), '"categories" must be a list'),
         ("labels.json", coco_with(image_id=5), "no image has the id 5"),
         ("labels.json", coco_with(category_id=[]), "no category has the id"),
+        ("labels.json", coco_with(category_id="\ud800"), "no category has the id ?"),
         ("labels.json", coco_with(bbox=[1, 2, 3]), '"bbox" must be'),
         ("labels.json", coco_with(bbox=[1, 2, 3, 10**400]), "not a finite"),
     ],

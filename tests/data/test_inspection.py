@@ -31,7 +31,8 @@ def test_problems_are_named_by_file_with_the_fatal_first(tmp_path):
     write_image(tmp_path / "a.jpg", (100, 200))
     write(tmp_path / "b.xml", xml(voc_object(), size=(0, 0)))
     write(tmp_path / "b.jpg", "not an image")
-    assert inspect(tmp_path).to_text().split("\n\n")[-1].splitlines() == [
+    lines = inspect(tmp_path).to_text().split("\n\n")[-1].splitlines()
+    assert [line.partition(" (cannot identify")[0] for line in lines] == [
         "Problems: 4 (1 fatal)",
         str(tmp_path / "b.jpg"),
         "  fatal: not a readable image",

@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+import shapely
 
 from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.inspection import inspect_dataset
 from fsdet.data.loading import load_dataset
+from fsdet.data.polygons import object_polygons
 from fsdet.data.selection import class_counts
-from tests.data.samples import objects
+from fsdet.errors import UserError
+from tests.data.samples import ids, objects
 
 
 @pytest.fixture
@@ -69,3 +73,28 @@ def test_folders_with_images(real_data, folder, purpose, boxes, images):
 @pytest.mark.parametrize(("folder", "count"), [("coco", 794), ("dota", 600), ("fair1m", 9)])
 def test_format_samples(real_data, folder, count):
     assert len(objects(load_dataset(real_data / "formats" / folder, "eval"))) == count
+
+
+def test_coco_masks_give_oriented_boxes_that_are_tighter_than_the_upright_ones(real_data):
+    dataset = load_dataset(real_data / "formats" / "coco", "eval", boxes="oriented")
+    items = [item for record in dataset.records for item in record["annotations"]]
+    turned, upright = (
+        shapely.area(shapely.polygons(object_polygons(items, boxes)))
+        for boxes in ("oriented", "upright")
+    )
+    assert len(items) == 794 and 0.5 < np.median(turned / upright) < 0.9
+
+
+def test_rolabelimgs_own_examples(real_data):
+    dataset = load_dataset(real_data / "formats" / "rolabelimg", "eval", boxes="oriented")
+    inspection = inspect_dataset(dataset)
+    assert (inspection.objects, inspection.hull_only) == (11, 4)
+    assert inspection.box_sizes["ship"].max == 783.2
+
+
+def test_a_real_layer_among_real_rasters(real_data):
+    layer = real_data / "formats" / "geotiff" / "geotiff_labels.geojson"
+    with pytest.raises(UserError, match=r"'name' is empty for 20 of 43 .* building \(yes\)"):
+        load_dataset(layer, "train")
+    dataset = load_dataset(layer, "train", class_name="building")
+    assert (ids(dataset), len(objects(dataset)), dataset.problems) == (["sample_geotiff"], 43, [])

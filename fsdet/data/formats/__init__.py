@@ -7,6 +7,7 @@ from fsdet.data.formats.cvat import Cvat
 from fsdet.data.formats.dota import Dota
 from fsdet.data.formats.fair1m import Fair1m
 from fsdet.data.formats.labelme import LabelMe
+from fsdet.data.formats.map_layer import MapLayer
 from fsdet.data.formats.nwpu import Nwpu
 from fsdet.data.formats.oriented_voc import OrientedVoc
 from fsdet.data.formats.predictions import Predictions
@@ -27,6 +28,7 @@ FORMATS: tuple[type[LabelFormat], ...] = (
     Yolo,
     Dota,
     # These often lie beside a dataset's real labels, as an index, an outline or results.
+    MapLayer,
     CsvBoxes,
     Predictions,
 )

@@ -48,13 +48,13 @@ def _id(entry: dict[str, Any], key: str) -> int | str:
     """An id, the same whether written 7, 7.0 or "7". Some tools use names as ids."""
     if entry.get(key) is None:
         raise FileFault(f'an entry has no "{key}"')
-    text = str(entry[key]).strip().removesuffix(".0")
+    text = as_text(entry[key]).removesuffix(".0")
     return int(text) if re.fullmatch(r"-?\d{1,30}", text) else text
 
 
 def _name(entry: dict[str, Any], key: str) -> str:
     if not (name := as_text(entry.get(key))):
-        raise FileFault(f'the entry with id {entry.get("id")} has no "{key}"')
+        raise FileFault(f'the entry with id {as_text(entry.get("id"))} has no "{key}"')
     return name
 
 

@@ -48,8 +48,8 @@ class CsvBoxes(LabelFormat):
                 name = "" if image_column is None else cells[image_column]
                 if name not in images:
                     images[name] = self._image(path, name, has_column=image_column is not None)
-                if any(values := [cells[column] for column in box_columns]):  # else no objects
-                    boxes[line] = images[name], numbers(values)
+                if any(texts := [cells[column] for column in box_columns]):  # else no objects
+                    boxes[line] = images[name], numbers(texts)
         _check_units([values for _, values in boxes.values()], layout)
 
         others = {
@@ -69,10 +69,7 @@ class CsvBoxes(LabelFormat):
             return ImageLabels(name, image=self.images.at(path, name))
         if has_column:
             raise FileFault("the image's name is empty")
-        options = self.images.options(path)
-        if len(options) > 1:
-            raise self.images.ambiguity(path, options)
-        return ImageLabels(f"{path.stem}.jpg", image=options[0] if options else None)
+        return ImageLabels(f"{path.stem}.jpg", image=self.images.only(path))
 
 
 def _keys(header: list[str]) -> list[str]:

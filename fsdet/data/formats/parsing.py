@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -57,11 +58,16 @@ def listing(items: Sequence[object], limit: int = 50) -> str:
     return ", ".join(map(str, items[:limit])) + more
 
 
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise FileFault(f"larger than the limit of {limit // 2**20:,} MB")
+
+
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
-        if path.stat().st_size > limit:
-            raise FileFault(f"larger than the limit of {limit // 2**20:,} MB")
-        return path.read_bytes()
+        with path.open("rb", buffering=0) as stream:
+            check_size(os.fstat(stream.fileno()).st_size, limit)
+            return stream.read()
     except OSError as error:
         raise FileFault(f"cannot be read ({error.strerror})") from error
 

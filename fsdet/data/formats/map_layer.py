@@ -1,0 +1,100 @@
+"""GeoJSON, GeoPackage and Shapefile: polygons on the ground, in any CRS."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.columns import class_names
+from fsdet.data.formats.parsing import (
+    MAX_JSON_BYTES,
+    MAX_SET_BYTES,
+    FileFault,
+    as_text,
+    check_size,
+    flag,
+    listing,
+    numbers,
+    within,
+)
+from fsdet.data.formats.shapes import hull, is_upright
+from fsdet.data.records import Problem
+
+if TYPE_CHECKING:
+    from fsdet.data.layers import Layer
+    from fsdet.data.placing import Placed
+
+
+class MapLayer(LabelFormat):
+    name = "map layer"
+    suffixes = (".geojson", ".gpkg", ".shp", ".json")
+    # A Shapefile starts with the number 9994, whose bytes are two zeros and these.
+    signature = re.compile(r""""Feature(Collection)?"|\ASQLite format 3|\A'\n""")
+    file_per_image = False
+    has_columns = has_layers = True
+    coverage = "partial"
+
+    def read(self, path: Path) -> list[ImageLabels]:
+        from fsdet.data.layers import read_layer
+        from fsdet.data.placing import count_parts, outlines, polygon_rows
+
+        limit = MAX_JSON_BYTES if path.suffix.lower() == ".gpkg" else MAX_SET_BYTES
+        check_size(path.stat().st_size, limit)
+        layer = read_layer(path, self.choices.layer)
+        ids = [f"feature {number}" for number in layer.ids.tolist()]
+        columns = {key: list(map(as_text, cells.tolist())) for key, cells in layer.columns.items()}
+        if not (rows := polygon_rows(layer.geometries)):
+            has = f"only points, lines or empty shapes ({listing(ids)})" if ids else "no features"
+            raise FileFault(f"has {has}; draw a polygon or rectangle around each object")
+        others = [ids[row] for row in sorted(set(range(len(ids))) - set(rows))]
+        self.report(path, "points, lines and empty shapes are left out", others)
+
+        placed = self._place(path, layer, rows, columns.pop("image", []))
+        self.report(
+            path, "shapes off the raster are left out", [ids[r] for r in rows if r not in placed]
+        )
+        rows = sorted(placed)
+        parts = zip(rows, count_parts(layer.geometries[rows]), strict=True)
+        self.report(
+            path, "a shape of several parts is one object", [ids[r] for r, n in parts if n > 1]
+        )
+
+        kept = {key: [cells[row] for row in rows] for key, cells in columns.items()}
+        names = class_names(path, kept, [ids[row] for row in rows], self.choices)
+        images: dict[Path | None, ImageLabels] = {}
+        for row, name, drawn in zip(rows, names, outlines(layer.geometries[rows]), strict=True):
+            raster, pixels = placed[row]
+            labels = images.setdefault(raster, ImageLabels(f"{path.stem}.tif", image=raster))
+            with within(ids[row]):
+                difficult = "difficult" in columns and flag(columns["difficult"][row])
+                if raster is None:
+                    labels.add_box(name, hull(drawn), difficult)
+                    continue
+                annotation = labels.add_outline(name, numbers(pixels), difficult)
+            if _follows_axes(drawn):
+                annotation["hull_only"] = True
+        return list(images.values())
+
+    def _place(
+        self, path: Path, layer: "Layer", rows: list[int], image_names: list[str]
+    ) -> dict[int, "Placed"]:
+        from fsdet.data.placing import Placed, place_features
+
+        found = {name: self.images.named(path, name) for name in set(image_names) - {""}}
+        named = sorted({image for image in found.values() if image})
+        rasters = named or self.images.options(path)
+        if not rasters:
+            message = "needs the raster that it was drawn on; pass --images"
+            self.problems.append(Problem(str(path), message, fatal=True))
+            return dict.fromkeys(rows, Placed(None, []))
+        if layer.crs is None:
+            self.problems.append(Problem(str(path), "has no CRS, so the raster's is assumed"))
+        # A feature that was drawn among the detections names no image, and may lie on any.
+        wanted = {row: found[name] for row, name in enumerate(image_names) if name and named}
+        return place_features(path, layer, rows, rasters, wanted)
+
+
+def _follows_axes(points: list[float]) -> bool:
+    """Whether a ring is a rectangle along the layer's own axes, which may not be the raster's."""
+    left, top, right, bottom = hull(points)
+    return len(points) == 10 and is_upright(points, min(right - left, bottom - top) / 1000)
