@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import shapely
 
-from fsdet.data.raster_files import INSTALL_MAPS
+from fsdet.data.raster_files import INSTALL_MAPS, has_driver
 from fsdet.errors import UserError
 
 if TYPE_CHECKING:
@@ -68,7 +68,9 @@ def _layer_names(source: str, path: Path) -> list[str]:
 
 def _vetted(path: Path) -> str:
     """What to hand to GDAL so that it reads the file as the format that its suffix names."""
-    if importlib.util.find_spec("pyogrio") is None:
+    # rasterio goes first: outside an activated conda environment it finds PROJ's data quietly,
+    # whereas pyogrio prints an error on the way.
+    if not has_driver("GTiff") or importlib.util.find_spec("pyogrio") is None:
         raise UserError(f"{path} is a map layer. {INSTALL_MAPS}.")
     if not path.is_file():
         raise UserError(f"{path} does not exist, or is not a file.")

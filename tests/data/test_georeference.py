@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pyogrio.raw
 import pytest
@@ -59,6 +62,12 @@ def test_several_layers_are_listed(tmp_path):
         read_layer(path)
     layer = read_layer(path, "tanks")
     assert (layer.ids.tolist(), layer.columns["kind"].tolist(), layer.crs) == ([1], ["tanks"], UTM)
+
+
+def test_reading_a_layer_prints_nothing(tmp_path):
+    path = write_geojson(tmp_path / "a.geojson", [ground(0, 0, 9, 9)])
+    code = f"from fsdet.data.layers import *; read_layer(Path({str(path)!r}))"
+    assert subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT) == b""
 
 
 def test_real_rasters(real_data):
