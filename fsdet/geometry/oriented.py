@@ -37,8 +37,8 @@ def canonical(boxes: Tensor) -> Tensor:
 
 def confine(boxes: Tensor, size: tuple[int, int]) -> Tensor:
     """(N, 5) boxes with centres inside an image of `size`, and sides at most twice its longer."""
-    height, width = size
-    most = boxes.new_tensor([width, height, 2 * max(size), 2 * max(size)])
+    extent = torch.as_tensor(size).to(boxes)
+    most = torch.cat([extent.flip(0), 2 * extent.max().expand(2)])
     return torch.cat([boxes[:, :4].clamp(min=0).minimum(most), boxes[:, 4:]], dim=1)
 
 

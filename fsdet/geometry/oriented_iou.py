@@ -35,7 +35,7 @@ def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     """The (N,) float32 IoU of (N, 5) boxes with (N, 5) boxes, row by row. Empty boxes give 0."""
     chunks = zip(a.split(_EXACT_PAIRS_AT_ONCE), b.split(_EXACT_PAIRS_AT_ONCE), strict=True)
-    return torch.cat([_exact_iou(*chunk) for chunk in chunks])
+    return torch.cat([exact_iou(*chunk) for chunk in chunks])
 
 
 def hulls_touch(a: Tensor, b: Tensor) -> Tensor:
@@ -45,7 +45,8 @@ def hulls_touch(a: Tensor, b: Tensor) -> Tensor:
     return (a_left <= b_right) & (b_left <= a_right) & (a_top <= b_bottom) & (b_top <= a_bottom)
 
 
-def _exact_iou(a: Tensor, b: Tensor) -> Tensor:
+def exact_iou(a: Tensor, b: Tensor) -> Tensor:
+    """As `paired_iou`, for all the rows at once."""
     # Rounding errors grow with a box's aspect ratio, which float32 cannot afford for thin ones.
     a_x, a_y, a_width, a_height, a_angle = a.T.contiguous().double()
     b_x, b_y, b_width, b_height, b_angle = b.T.contiguous().double()

@@ -30,9 +30,9 @@ def pool(
     shape = (len(boxes), bins, bins, pyramid.table.shape[1])
     if len(boxes) == 0:
         return pyramid.table.new_zeros(shape)
-    layout = pyramid.layout[:, _assign_levels(kind.area(boxes), pyramid.strides[:levels])]
+    layout = pyramid.layout[:, assign_levels(kind.area(boxes), pyramid.strides[:levels])]
     if samples := 1 if edge_to_edge else samples:
-        rows, weights = _taps(boxes, kind, layout, bins, samples, samples, edge_to_edge)
+        rows, weights = box_taps(boxes, kind, layout, bins, samples, samples, edge_to_edge)
         counts = rows.new_full((len(boxes),), 4 * samples**2)
     else:
         rows, weights, counts = _adaptive_taps(boxes, kind, layout, bins)
@@ -40,29 +40,34 @@ def pool(
     return pyramid.gather(rows.flatten(), weights.flatten(), counts).view(shape)
 
 
-def _assign_levels(areas: Tensor, strides: tuple[int, ...]) -> Tensor:
+def assign_levels(areas: Tensor, strides: tuple[int, ...]) -> Tensor:
     """Eq. 1 of the FPN paper: a 224 px box is pooled at stride 16."""
     level = torch.floor(4 + torch.log2(areas.sqrt() / 224 + 1e-8)) - math.log2(strides[0])
     return level.clamp(0, len(strides) - 1).long()
+
+
+def sample_grids(boxes: Tensor, kind: BoxKind, layout: Tensor, bins: int) -> Tensor:
+    """(N, 2): the points across and down a bin, at one for each position that it spans."""
+    return (kind.sides(boxes) / layout[3, :, None] / bins).ceil().clamp(min=1).int()
 
 
 def _adaptive_taps(
     boxes: Tensor, kind: BoxKind, layout: Tensor, bins: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Flat rows and weights, and each box's taps a bin. Boxes with one grid go together."""
-    grids = (kind.sides(boxes) / layout[3, :, None] / bins).ceil().clamp(min=1).int()
+    grids = sample_grids(boxes, kind, layout, bins)
     members: dict[tuple[int, int], list[int]] = {}
     for box, (across, down) in enumerate(grids.tolist()):
         members.setdefault((across, down), []).append(box)
     taps: dict[int, tuple[Tensor, Tensor]] = {}
     for grid, group in members.items():
-        rows, weights = _taps(boxes[group], kind, layout[:, group], bins, *grid)
+        rows, weights = box_taps(boxes[group], kind, layout[:, group], bins, *grid)
         taps.update(zip(group, zip(rows, weights, strict=True), strict=True))
     all_rows, all_weights = zip(*(taps[box] for box in range(len(boxes))), strict=True)
     return torch.cat(all_rows), torch.cat(all_weights), 4 * grids[:, 0] * grids[:, 1]
 
 
-def _taps(
+def box_taps(
     boxes: Tensor,
     kind: BoxKind,
     layout: Tensor,
@@ -87,7 +92,7 @@ def _taps(
     lines, line_weights = _neighbours(y / stride - 0.5, height, fades=edge_to_edge)
     rows = (start + lines * width).unsqueeze(-2) + columns.unsqueeze(-3)
     weights = (line_weights / (across * down)).unsqueeze(-2) * column_weights.unsqueeze(-3)
-    return rows.view(-1, len(boxes)).T.contiguous(), weights.view(-1, len(boxes)).T.contiguous()
+    return rows.flatten(0, -2).T.contiguous(), weights.flatten(0, -2).T.contiguous()
 
 
 def _neighbours(position: Tensor, length: Tensor, fades: bool) -> tuple[Tensor, Tensor]:

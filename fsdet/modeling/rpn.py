@@ -104,8 +104,8 @@ class SparseRPN(nn.Module):
         head = self.rpn_head
         weight = head.conv.weight.permute(0, 2, 3, 1).flatten(1)
         hidden = linear(patches, weight, head.conv.bias).relu()
-        logits = self._output(head.objectness_logits, hidden, slots)[:, 0]
-        deltas = self._output(head.anchor_deltas, hidden, slots)[positive]
+        logits = self.output(head.objectness_logits, hidden, slots)[:, 0]
+        deltas = self.output(head.anchor_deltas, hidden, slots)[positive]
         objectness = F.binary_cross_entropy_with_logits(logits, positive.float(), reduction="sum")
         location = F.smooth_l1_loss(deltas, targets, beta=self.smooth_l1_beta, reduction="sum")
         count = self.samples * len(examples)
@@ -128,7 +128,7 @@ class SparseRPN(nn.Module):
         patches = example.features.patches(sampled // self.per_position)
         return patches, sampled % self.per_position, positive, targets
 
-    def _output(self, conv: nn.Conv2d, hidden: Tensor, slots: Tensor | None = None) -> Tensor:
+    def output(self, conv: nn.Conv2d, hidden: Tensor, slots: Tensor | None = None) -> Tensor:
         """A 1 x 1 layer on (N, channels), as (N, anchors, outputs), or for each row's own slot."""
         with torch.autocast(hidden.device.type, enabled=False):  # bf16 scores would tie
             values = F.linear(hidden.float(), conv.weight.flatten(1), conv.bias)
@@ -142,16 +142,23 @@ class SparseRPN(nn.Module):
         found = []
         for level, start in enumerate(pyramid.starts[:-1]):
             hidden = self._hidden(pyramid.level(level)).permute(0, 2, 3, 1).flatten(0, 2)
-            logits = self._output(head.objectness_logits, hidden).flatten()
+            logits = self.output(head.objectness_logits, hidden).flatten()
             scores, best = logits.topk(min(len(logits), self.pre_nms_topk[self.training]))
             rows = hidden.index_select(0, best // self.per_position)
-            deltas = self._output(head.anchor_deltas, rows, best % self.per_position)
+            deltas = self.output(head.anchor_deltas, rows, best % self.per_position)
             anchors = best + start * self.per_position
             found.append((scores, deltas, anchors, torch.full_like(best, level)))
         scores, deltas, anchors, levels = (torch.cat(part) for part in zip(*found, strict=True))
         if not (scores.sum() + deltas.sum()).isfinite():
             raise FloatingPointError("the region proposals are not finite")
         return self._suppress(example, scores, deltas, self.anchors(pyramid)[anchors], levels)
+
+    def decode(self, example: Example, deltas: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
+        """The (N, B) boxes that `deltas` make of `anchors`, and which are large enough to keep."""
+        boxes = self.kind.clip(self.coder.apply_deltas(deltas, anchors), example.size)
+        if self.across_levels and boxes.shape[1] == 5:
+            boxes = confine(boxes, example.size)
+        return boxes, (self.kind.sides(boxes) > self.min_size).all(dim=1)
 
     def _suppress(
         self, example: Example, scores: Tensor, deltas: Tensor, anchors: Tensor, levels: Tensor
@@ -164,11 +171,7 @@ class SparseRPN(nn.Module):
         considered = 3 * wanted
         while True:
             best = order[:considered]
-            boxes = self.coder.apply_deltas(deltas[best], anchors[best])
-            boxes = self.kind.clip(boxes, example.size)
-            if self.across_levels and boxes.shape[1] == 5:
-                boxes = confine(boxes, example.size)
-            large = (self.kind.sides(boxes) > self.min_size).all(dim=1)
+            boxes, large = self.decode(example, deltas[best], anchors[best])
             boxes, best = boxes[large], best[large]
             kept = UPRIGHT.nms(
                 self.kind.hull(boxes), scores[best], levels[best], self.nms_threshold

@@ -60,14 +60,15 @@ class HybridAttention(nn.Module):
             pyramid.shapes, pyramid.strides, size, self.grid, table.device
         )
         with torch.autocast(table.device.type, enabled=False):
-            cells = pyramid.gather(*averaging).float().view(levels, self.grid**2, -1)
-            pooled = (
-                cells.mean(dim=1) if self.energy is None else relevance_pool(cells, self.energy)
-            )
-            whole = _along_channels(pooled[:, None], self.global_kernel)
-            gates = 2 * torch.sigmoid(whole + _along_channels(cells, self.local_kernel))
+            gates = self.gates(pyramid.gather(*averaging).float().view(levels, self.grid**2, -1))
         spread = F.embedding(cell_of_row, gates.flatten(0, 1)).to(table.dtype)
         return replace(pyramid, table=table * spread)
+
+    def gates(self, cells: Tensor) -> Tensor:
+        """From (levels, cells, channels) mean features, a factor for each."""
+        pooled = cells.mean(dim=1) if self.energy is None else relevance_pool(cells, self.energy)
+        whole = _along_channels(pooled[:, None], self.global_kernel)
+        return 2 * torch.sigmoid(whole + _along_channels(cells, self.local_kernel))
 
 
 def _along_channels(values: Tensor, kernels: Tensor) -> Tensor:
