@@ -36,16 +36,17 @@ class Table:
         return "\n\n".join(filter(None, [f"## {_markdown(self.title)}", body, notes]))
 
     def latex(self) -> str:
-        """It needs no package."""
+        """It needs graphicx, to shrink a table that is wider than the page."""
         header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
         return "\n".join(
             [
                 r"\begin{table}",
-                r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+                r"\centering\small",
                 rf"\caption{{{_latex(' '.join([f'{self.title}.', *self.notes]))}}}",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}",
                 *(r"\hline", header, r"\hline", *rows, r"\hline"),
-                r"\end{tabular}",
+                r"\end{tabular}}",
                 r"\end{table}",
             ]
         )

@@ -30,7 +30,7 @@ def plot_against_values(results: SweepResults, path: Path) -> None:
         rows = results.methods[start : start + len(values)]
         method = rows[0].removesuffix(values[0]).rpartition(" ")[0]
         for shots in results.shot_counts:
-            points[f"{method}, {shots or 'all'} shots"] = [(row, shots) for row in rows]
+            points[f"{method}, {shots}-shot" if shots else method] = [(row, shots) for row in rows]
     _plot(results, _Curves(key, values, points), path)
 
 
@@ -73,6 +73,8 @@ def _panel(
     untuned = results.spread(BASE_ROW, split, None, ap_of(group)).mean
     if untuned is not None and group == "base":
         drawn[BASE_ROW] = axes.axhline(untuned, color="grey", linestyle="--", linewidth=1)
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, -2), min(high, 102))  # the interval of two seeds can reach far past
     axes.set_xticks(range(len(curves.ticks)), curves.ticks)
     title = f"{split_title(results, split)}: {group_title(group).lower()}"
     axes.set(title=title, xlabel=curves.axis, ylabel=results.measure_name)

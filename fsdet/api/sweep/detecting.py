@@ -109,7 +109,7 @@ class Detection:
 
     def _write(self, run: Run, block: int, found: Sequence[Found]) -> None:
         images = np.repeat(np.arange(len(found)), [len(one.scores) for one in found])
-        columns = Found(*map(np.concatenate, zip(*found, strict=True)))._asdict()
+        columns = Found.join(found)._asdict()
         with locked(run.folder), atomic_write(self._path(run, block)) as stream:
             np.savez(stream, images=images, **columns)
 

@@ -1,5 +1,6 @@
 """Many models on one backbone as one network, so that an image goes through it once."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from fsdet.config.checks import lookup
 from fsdet.engine.run_folder import fingerprint
 from fsdet.inference.network import Found
 from fsdet.inference.torch_network import TorchNetwork
+from fsdet.modeling.added_heads import added_configs
 
 
 class _Stage(NamedTuple):
@@ -23,8 +25,10 @@ class _Stage(NamedTuple):
     keys: str
     made_by: dict[str, tuple[str, ...]]  # any other implementation may read any key
 
-    def key(self, file: ModelFile, cfg: CfgNode) -> str:
-        weights = {k: v for k, v in file.weights.items() if k.startswith(self.weights)}
+    def key(self, file: ModelFile, cfg: CfgNode, owner: str = "") -> str:
+        """`owner` is how the names start in an added head."""
+        starts = tuple(owner + start for start in self.weights)
+        weights = {k[len(owner) :]: v for k, v in file.weights.items() if k.startswith(starts)}
         if any(lookup(cfg, key) not in names for key, names in self.made_by.items()):
             return fingerprint([weights, cfg])
         return fingerprint([weights, [lookup(cfg, key) for key in self.keys.split()]])
@@ -77,29 +81,35 @@ class Ensemble:
         self.starts = [0]  # of each member's classes
         self._rpns: dict[str, Any] = {}
         self._box_heads: dict[str, tuple[Any, Callable[..., Any]]] = {}
+        gc.collect()  # a stage and its `_Once` refer to each other
 
     def add(self, file: ModelFile, cfg: CfgNode) -> None:
         """All members are to have one `sharing_key`."""
         model = restore_model(file, cfg)
         if self._networks:
             first = self._networks[0].model
+            model.backbone.to("meta")  # frees it now: its folded layers form reference cycles
             model.backbone, model.attention = first.backbone, first.attention
-        heads: Any = model.roi_heads
-        rpn: Any = model.proposal_generator
-        rpn_key = _PROPOSALS.key(file, cfg)
+        self._share_stages(model, file, cfg, "")
+        for number, head_cfg in enumerate(added_configs(cfg)):
+            self._share_stages(model.added_heads[number], file, head_cfg, f"added_heads.{number}.")
+        self._networks.append(TorchNetwork(model, cfg.INPUT.FORMAT))
+        self._cards.append(file.card(cfg))
+        self.starts.append(self.starts[-1] + len(file.classes))
+
+    def _share_stages(self, owner: Any, file: ModelFile, cfg: CfgNode, prefix: str) -> None:
+        rpn, heads = owner.proposal_generator, owner.roi_heads
+        rpn_key = _PROPOSALS.key(file, cfg, prefix)
         if rpn_key not in self._rpns:
             self._rpns[rpn_key], rpn.propose = rpn, _Once(rpn.propose)
             self.head_bytes += _size(rpn)
-        model.proposal_generator = self._rpns[rpn_key]
-        head_key = rpn_key + _BOX_FEATURES.key(file, cfg)
+        owner.proposal_generator = self._rpns[rpn_key]
+        head_key = rpn_key + _BOX_FEATURES.key(file, cfg, prefix)
         if head_key not in self._box_heads:
             self._box_heads[head_key] = heads.box_head, _Once(heads.describe)
             self.head_bytes += _size(heads.box_head)
         self.head_bytes += _size(heads) - _size(heads.box_head)
         heads.box_head, heads.describe = self._box_heads[head_key]
-        self._networks.append(TorchNetwork(model, cfg.INPUT.FORMAT))
-        self._cards.append(file.card(cfg))
-        self.starts.append(self.starts[-1] + len(file.classes))
 
     @property
     def card(self) -> ModelCard:
@@ -120,32 +130,32 @@ class Ensemble:
         for network, start in zip(self._networks, self.starts, strict=False):
             found = network.detect(example, floor)
             parts.append(found._replace(classes=found.classes + start))
-        columns = list(map(np.concatenate, zip(*parts, strict=True)))
-        order = np.argsort(-Found(*columns).scores, kind="stable")
-        return Found(*(column[order] for column in columns))
+        return Found.join(parts).by_score()
 
     def separate(self, found: Found) -> list[Found]:
         """What each member found, under its own class numbers."""
         parts = []
         for start, end in zip(self.starts, self.starts[1:], strict=False):
-            own = (start <= found.classes) & (found.classes < end)
-            parts.append(Found(found.polygons[own], found.scores[own], found.classes[own] - start))
+            own = found.take((start <= found.classes) & (found.classes < end))
+            parts.append(own._replace(classes=own.classes - start))
         return parts
 
 
 class _Once:
-    """A function that repeats its last result when it is given the very same objects."""
+    """A stage that runs once for the very same arguments, until it is given another example."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._function, self._result = function, None
-        self._last: list[Any] = []
+        self._function, self._example = function, None
+        # With the arguments, so that no other object takes their ids.
+        self._results: dict[tuple[int, ...], tuple[list[Any], Any]] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         given = [item for one in arguments for item in (one if type(one) is list else [one])]
-        if list(map(id, given)) != list(map(id, self._last)):
-            self._result = self._function(*arguments)
-            self._last = given  # kept alive, so that no other object takes their ids
-        return self._result
+        if given[0] is not self._example:
+            self._example, self._results = given[0], {}
+        if (key := tuple(map(id, given))) not in self._results:
+            self._results[key] = given, self._function(*arguments)
+        return self._results[key][1]
 
 
 def _size(module: Any) -> int:

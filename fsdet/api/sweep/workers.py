@@ -65,7 +65,7 @@ class Workers:
         # A new folder each time, since submitit unpickles what it finds there.
         folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=out / "jobs"))
         jobs = self._submit(tasks, folder, source)
-        log.info("Started %d jobs, which log to %s.", len(jobs), folder)
+        log.info("Jobs started: %d. They log to %s.", len(jobs), folder)
         try:
             with progress_bar(total=left(), desc="Waiting") as bar:
                 for _ in _while_local(jobs) if self.slurm is None else _while_queued(jobs):
