@@ -1,5 +1,6 @@
 # TFA with a linear classifier: only the predictor learns. Every fine-tuning starts from this file.
 MODEL:
+  ADD_HEAD: false
   BACKBONE:
     FREEZE: false
   PROPOSAL_GENERATOR:
@@ -15,6 +16,10 @@ MODEL:
 INPUT:
   RANDOM_FLIP: none
   ROTATIONS: 1
+  SIZE_JITTER: 1.0
+  AUTO_ZOOM: false
+  TILE:
+    TRAIN_SIZE: 0
 # HALD-FSOD's fine-tuning schedule, scaled to the data and the model.
 SOLVER:
   MULTIPLIER:

@@ -17,8 +17,8 @@ from fsdet.runtime import choose_device
 
 log = logging.getLogger(__name__)
 
-DEFAULT_METHOD = "hald"
-_OF_ONE_RUN = ("SOLVER", "SEED", "CACHE", "DATASETS", "DATALOADER", "OUTPUT_DIR")
+DEFAULT_METHOD, WITHOUT_MODEL = "best", "best_without_model"
+_OF_ONE_RUN = ("SOLVER", "SEED", "CACHE", "SURVEY", "DATASETS", "DATALOADER", "OUTPUT_DIR")
 PREDICTION_KEYS = """MODEL.DEVICE MODEL.RPN.PRE_NMS_TOPK_TEST MODEL.RPN.POST_NMS_TOPK_TEST
     MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.DETECTIONS_PER_IMAGE
     INPUT.MIN_SIZE_TEST INPUT.MAX_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP INPUT.TILE.SCALES"""
@@ -42,9 +42,18 @@ def training_config(
 
 
 def fine_tuning_config(
-    base: ModelFile, config_file: str | Path | None, options: Sequence[str] = ()
+    base: ModelFile | None,
+    config_file: str | Path | None,
+    options: Sequence[str] = (),
+    boxes: str | None = None,
 ) -> CfgNode:
-    """`base`'s architecture, imagery and precision, with a method's settings and schedule."""
+    """`base`'s architecture, imagery and precision, with a method's settings and schedule.
+
+    Without `base`, the file describes the model too.
+    """
+    if base is None:
+        return training_config(config_file or WITHOUT_MODEL, options, boxes)
+    base.card().check_boxes(boxes)
     cfg, fresh = base.config.clone(), get_config()
     fresh.SOLVER.AMP, cfg.MODEL.DEVICE = cfg.SOLVER.AMP, "auto"
     cfg.update({key: fresh[key] for key in _OF_ONE_RUN})

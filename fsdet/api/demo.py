@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def demo(
             f"Name the classes to teach with --novel, from: {', '.join(training.classes)}."
         )
     few, _ = check_images(draw_shots(training, shots, seed=0))
-    rerun = {"resume": resume, "overwrite": overwrite}
+    rerun: dict[str, Any] = {"resume": resume, "overwrite": overwrite}
 
     log.info("\n1/3 Training a base detector without %s", ", ".join(novel))
     base = train(cfg, training, out / "base", novel=novel, **rerun)

@@ -1,16 +1,17 @@
 """One training run in its folder: checked first, resumable throughout, and saved at the end."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from detectron2.config import CfgNode
 
 from fsdet import workers
 from fsdet.checkpoint.building import build_model, load_weights, restore_model
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
-from fsdet.checkpoint.pretrained import load_trunk
+from fsdet.checkpoint.pretrained import load_trunk, trunk_licence
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.data.imagery import check_images
 from fsdet.data.names import class_key
@@ -18,6 +19,7 @@ from fsdet.data.records import Dataset
 from fsdet.data.selection import class_counts
 from fsdet.data.shots import save_shots
 from fsdet.data.training_set import TrainingSet
+from fsdet.data.zooms import Zoom
 from fsdet.engine import hooks, run_folder
 from fsdet.engine.features import FeatureStore
 from fsdet.engine.run_folder import fingerprint
@@ -31,30 +33,39 @@ log = logging.getLogger(__name__)
 _MAX_PROBLEMS_SHOWN = 10
 
 
+class Start(NamedTuple):
+    model: ModelFile | None  # None starts from a trunk's weights
+    zoom: Zoom
+    novel: tuple[str, ...] = ()  # without a model to say so
+    finish: Callable[[ModelFile], ModelFile] = lambda trained: trained  # gives what is saved
+
+
 def run_training(
     cfg: CfgNode,
     dataset: Dataset,
-    start: ModelFile | None,
+    start: Start,
     out: Path,
     resume: bool,
     overwrite: bool,
     features: FeatureStore | None = None,
 ) -> ModelFile:
-    """Train from `start`, or from a trunk's weights. `cfg` is filled in along the way."""
+    """`cfg` is filled in along the way."""
     if workers.rank() == 0:
         run_folder.check_available(out, resume, overwrite)
-    _set_classes(cfg, dataset, start)
-    dataset, digests = check_images(dataset)
-    data = TrainingSet(dataset, cfg)
-    model = build_model(cfg) if start is None else restore_model(start, cfg)
-    start = start or ModelFile(cfg, {}, {}, dataset.held_out, (load_trunk(model, cfg),))
-    fit_schedule(cfg, len(data.tiles), model.parameter_count)
+    _set_classes(cfg, dataset, start.model, start.novel)
+    dataset, digests = check_images(dataset, cfg.INPUT.BANDS)
+    data = TrainingSet(dataset, cfg, start.zoom)
+    model = build_model(cfg) if start.model is None else restore_model(start.model, cfg)
+    origin = start.model or ModelFile(
+        cfg, {}, {}, dataset.held_out, (load_trunk(model, cfg),), licence=trunk_licence(cfg)
+    )
+    fit_schedule(cfg, len(data), model.parameter_count)
     cfg.OUTPUT_DIR = str(out)
 
-    labels = [record["annotations"] for record in dataset.records]
+    labels = [[record["annotations"], record.get("background")] for record in dataset.records]
     identity = {
         "model": fingerprint(model.state_dict()),
-        "data": fingerprint([digests, labels]),
+        "data": fingerprint([digests, labels, dataset.coverage, start.zoom]),
         "options": fingerprint(deciding_options(cfg)),
     }
     objects = sum(class_counts(dataset).values())
@@ -63,10 +74,12 @@ def run_training(
         cfg,
         weights={},
         thresholds=default_thresholds(cfg),
-        held_out=start.held_out,
-        history=(*start.history, step),
-        trained_on=tuple(sorted({*start.trained_on, *digests})),
+        held_out=origin.held_out,
+        history=(*origin.history, step),
+        trained_on=tuple(sorted({*origin.trained_on, *digests})),
         name=str(out / run_folder.MODEL),
+        zooms=dict.fromkeys(cfg.MODEL.ROI_HEADS.CLASS_NAMES, start.zoom),
+        licence=origin.licence,
     )
     trainer = Trainer(cfg, model, data, features)
     if workers.rank() > 0:
@@ -79,7 +92,11 @@ def run_training(
         write_text(out / run_folder.CONFIG, cfg.dump())
         if cfg.MODEL.ROI_HEADS.NOVEL_CLASSES:
             save_shots(dataset, out / run_folder.SHOTS)
-        return workers.from_first(_train_and_save(trainer, result, out))
+        trained = start.finish(_train(trainer, result, out))
+        trained.save(out / run_folder.MODEL)
+        (out / run_folder.CHECKPOINT).unlink(missing_ok=True)
+        log.info("Wrote %s", trained.name)
+        return workers.from_first(trained)
 
 
 def _follow(trainer: Trainer, result: ModelFile) -> ModelFile:
@@ -102,11 +119,13 @@ def _restore(trainer: Trainer, saved: dict[str, Any], path: Path) -> int:
     return saved["step"]
 
 
-def _set_classes(cfg: CfgNode, dataset: Dataset, start: ModelFile | None) -> None:
+def _set_classes(
+    cfg: CfgNode, dataset: Dataset, start: ModelFile | None, novel: tuple[str, ...]
+) -> None:
     counts = class_counts(dataset)
     if start is None or not start.classes:
         # Without a predictor to inherit, only what base training left out is novel.
-        later = {class_key(name) for name in start.held_out} if start else set()
+        later = {class_key(name) for name in (start.held_out if start else novel)}
         set_classes(cfg, counts, tuple(name for name in counts if class_key(name) in later))
         return
     # Base classes keep their counts through fine-tuning, and so stay head or tail.
@@ -161,7 +180,7 @@ def _describe(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFile)
     )
 
 
-def _train_and_save(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
+def _train(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
     model, solver, heads = trainer.model, trainer.solver, result.config.MODEL.ROI_HEADS
     checkpoint, metrics = out / run_folder.CHECKPOINT, hooks.Metrics(out / run_folder.METRICS)
     saved = workers.from_first(read_tensor_file(checkpoint) if checkpoint.is_file() else {})
@@ -188,8 +207,4 @@ def _train_and_save(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile
     trainer.train(done, solver.MAX_ITER)
     if result.config.MODEL.LADCW.ENABLED:
         plot_class_weights(metrics.rows, heads.NOVEL_CLASSES, out / run_folder.CLASS_WEIGHTS)
-    trained = snapshot(solver.MAX_ITER)
-    trained.save(out / run_folder.MODEL)
-    checkpoint.unlink(missing_ok=True)
-    log.info("Wrote %s", trained.name)
-    return trained
+    return snapshot(solver.MAX_ITER)

@@ -1,18 +1,10 @@
 """What a model says of itself, as plain values: all that prediction needs besides the network."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from fsdet.data.records import BoxKindName
+from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
-
-
-class Zoom(NamedTuple):
-    """How large a class's objects were shown in training, and so are to be shown again."""
-
-    scale: float = 1.0  # the model's pixels for each of an image's
-    metres: float = 0.0  # of ground in one of the model's pixels; where known, it decides the scale
-    overlap: int = 0  # the least that tiles must share, in the model's pixels
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,9 @@ def graft(heads: Sequence[ModelFile], newest: ModelFile) -> ModelFile:
     config, weights = newest.config.clone(), dict(first.weights)
     config.MODEL = first.config.MODEL.clone()
     config.MODEL.IMPORTS = newest.config.MODEL.IMPORTS
+    for node in ("RPN", "ROI_HEADS"):
+        for_prediction = {k: v for k, v in newest.config.MODEL[node].items() if k.endswith("_TEST")}
+        config.MODEL[node].update(for_prediction)
     config.MODEL.ADDED_HEADS = [head_changes(config, head.config) for head in added]
     for number, head in enumerate(added):
         for name, tensor in head.weights.items():
@@ -48,4 +51,4 @@ def graft(heads: Sequence[ModelFile], newest: ModelFile) -> ModelFile:
         thresholds={name: head.thresholds[name] for name, head in answering.items()},
         zooms={name: head.zooms[name] for name, head in answering.items() if name in head.zooms},
     )
-    return replace(model, held_out=new_classes(model, first.held_out))
+    return replace(model, held_out=new_classes(model, newest.held_out))

@@ -11,10 +11,11 @@ from detectron2.config import CfgNode
 from torch import Tensor
 
 from fsdet import __version__
-from fsdet.checkpoint.card import Imagery, ModelCard, Zoom
+from fsdet.checkpoint.card import Imagery, ModelCard
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.config import get_config
 from fsdet.config.loading import merge
+from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
 from fsdet.files import atomic_write
 from fsdet.modeling.added_heads import class_lists

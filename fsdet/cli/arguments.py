@@ -65,6 +65,11 @@ def add_bands(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bands", type=bands, default=(), metavar="R,G,B", help=about)
 
 
+def with_bands(args: argparse.Namespace) -> list[str]:
+    """The KEY VALUE pairs, and `--bands` as one more."""
+    return [*args.options, *(["INPUT.BANDS", str(args.bands)] if args.bands else [])]
+
+
 def add_output(parser: argparse.ArgumentParser, about: str, **options: Any) -> None:
     parser.add_argument("--out", type=Path, help=about, **options)
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
@@ -83,7 +88,7 @@ def add_run(parser: argparse.ArgumentParser, configs: str) -> None:
     add_options(parser)
 
 
-def rerun(args: argparse.Namespace) -> dict[str, bool]:
+def rerun(args: argparse.Namespace) -> dict[str, Any]:
     return {"resume": args.resume, "overwrite": args.overwrite}
 
 

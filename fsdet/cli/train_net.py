@@ -52,7 +52,8 @@ def _run(args: argparse.Namespace) -> None:
     cfg = training_config(args.config_file, options, args.boxes)
     out, boxes = Path(cfg.OUTPUT_DIR), cfg.MODEL.BOXES
     tests = {
-        name: check_images(load_dataset(name, "eval", boxes=boxes))[0] for name in cfg.DATASETS.TEST
+        name: check_images(load_dataset(name, "eval", boxes=boxes), cfg.INPUT.BANDS)[0]
+        for name in cfg.DATASETS.TEST
     }
     model = out / MODEL
     if args.eval_only:

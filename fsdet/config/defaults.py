@@ -19,6 +19,7 @@ def add_fsdet_config(cfg: CfgNode) -> None:
     _add_fgo2d(cfg.MODEL)
     _add_input(cfg.INPUT)
     _add_solver(cfg.SOLVER)
+    _add_recipe(cfg)
 
     cfg.SEED = 0  # for initial weights, image order and sampling; shots have their own
     cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False  # empty images teach what background is
@@ -55,14 +56,6 @@ def _add_model(model: CfgNode) -> None:
     model.ROI_HEADS.COSINE_SCALE = 20.0
     model.ROI_HEADS.LOSSES = []  # names in LOSS_REGISTRY
     model.IMPORTS = []  # filled in: the modules that `--import` brought to training
-
-    # The parts of the `best` recipe.
-    model.ADD_HEAD = (
-        False  # `adapt` trains a copy of RPN and RoI heads, and keeps the old beside it
-    )
-    model.ADDED_HEADS = []  # filled in: how each such head differs from the model's own
-    model.ROI_HEADS.PASSES = 1  # 2 looks at each refined box again in prediction
-    model.ROI_BOX_HEAD.DROPOUT = 0.0  # the share of each RoI's channels that training drops
 
     # Filled in from the data and the model file, with NUM_CLASSES.
     model.ROI_HEADS.CLASS_NAMES = []
@@ -107,6 +100,28 @@ def _add_fgo2d(model: CfgNode) -> None:
     model.ECL.PUSH = "other_classes"  # or all other RoIs, as Eq. 11 prints
 
 
+def _add_recipe(cfg: CfgNode) -> None:
+    """The parts of `best`. All are off here."""
+    model = cfg.MODEL
+    model.ADD_HEAD = False  # `adapt` trains a copy of the RPN and RoI heads, and keeps the old
+    model.ADDED_HEADS = []  # filled in: how each such head differs from the model's own
+    model.ROI_HEADS.PASSES = 1  # 2 looks at each refined box again in prediction
+    model.ROI_BOX_HEAD.DROPOUT = 0.0  # the share of each RoI's channels that training drops
+
+    cfg.INPUT.SIZE_JITTER = 1.0  # some views are this many times larger, and as many smaller
+    cfg.INPUT.AUTO_ZOOM = False  # choose scale and tile overlap from the sizes of the boxes
+    cfg.INPUT.TILE.TRAIN_SIZE = 0  # with AUTO_ZOOM, smaller tiles to train on, if the boxes fit
+    cfg.DATALOADER.EMPTY_SHARE = 0.0  # of each batch for tiles without labels; 0 is as they come
+
+    cfg.SURVEY = CfgNode()  # a tile's proposals, kept for a while and shared by its views
+    cfg.SURVEY.PERIOD = 0.0  # the share of the run for which they are kept; 0 proposes each step
+    cfg.SURVEY.JITTER = 16  # boxes around each label that join them
+    cfg.SURVEY.SELF_LABEL = False  # look for unlabelled objects, among shots and partial labels
+    cfg.SURVEY.LABEL_FROM = 0.25  # the share of the run after which that begins
+    cfg.SURVEY.SURE = 0.9  # the mean score over views above which a find becomes a label
+    cfg.SURVEY.DOUBTFUL = 0.5  # and above which it is at least not background
+
+
 def _add_input(images: CfgNode) -> None:
     # Detectron2's MIN_SIZE_TRAIN and MIN_SIZE_TEST resize; 0 keeps the image's own resolution.
     images.RANDOM_FLIP = "none"  # horizontal, vertical, or any (either, both or neither)
@@ -132,6 +147,7 @@ def _add_solver(solver: CfgNode) -> None:
 
     solver.MULTIPLIER = CfgNode()  # HALF: each part's multiple of the rate; 0 freezes it
     solver.MULTIPLIER.BACKBONE = 1.0  # with the FPN and RGAM
+    solver.MULTIPLIER.TRUNK = 1.0  # the backbone without its FPN, as a multiple of BACKBONE
     solver.MULTIPLIER.RPN = 1.0
     solver.MULTIPLIER.BOX_HEAD = 1.0
     solver.MULTIPLIER.PREDICTOR = 1.0

@@ -9,7 +9,7 @@ from typing import Literal, NotRequired, TypedDict
 from fsdet.errors import UserError
 
 BoxKindName = Literal["upright", "oriented"]
-Coverage = Literal["complete", "partial"]
+Coverage = Literal["complete", "partial", "shots"]  # shots: a few drawn from complete labels
 
 
 class Annotation(TypedDict):

@@ -64,7 +64,7 @@ def without_classes(dataset: Dataset, names: Iterable[str], keep_images: bool = 
     records: list[Record] = []
     for record in dataset.records:
         kept = [item for item in record["annotations"] if item["name"] not in dropped]
-        if kept or keep_images or not record["annotations"]:
+        if kept or keep_images or not record["annotations"] or record.get("background"):
             records.append(record | {"annotations": kept})
     return replace(
         dataset,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fsdet.data.formats.parsing import parse_file, read_json, read_lines
 from fsdet.data.image_files import image_stem
 from fsdet.data.names import class_key
-from fsdet.data.records import Annotation, Dataset, Problem, Record
+from fsdet.data.records import Annotation, Coverage, Dataset, Problem, Record
 from fsdet.data.selection import distinct_objects, is_trainable, without_classes
 from fsdet.errors import UserError
 from fsdet.files import write_json
@@ -109,10 +109,11 @@ def _keep_only(dataset: Dataset, shots: Iterable[_Shot], note: str) -> Dataset:
     records = [
         record | {"annotations": [kept[key] for key in sorted(kept)]}
         for record in dataset.records
-        if (kept := by_image.get(record["image_id"]))
+        if (kept := by_image.get(record["image_id"], {})) or record.get("background")
     ]
     records.sort(key=lambda record: record["image_id"])
-    return replace(dataset, source=f"{dataset.source}, {note}", records=records)
+    coverage: Coverage = "partial" if dataset.coverage == "partial" else "shots"
+    return replace(dataset, source=f"{dataset.source}, {note}", records=records, coverage=coverage)
 
 
 def _read_published(dataset: Dataset, folder: Path, k: int | None, seed: int) -> Dataset:

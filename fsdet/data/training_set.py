@@ -1,7 +1,7 @@
 """What each training step sees. It is a function of the seed and the step, so resuming is exact."""
 
+import math
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,23 +10,15 @@ from detectron2.config import CfgNode
 from detectron2.structures import Instances
 
 from fsdet.data.imagery import read_window
-from fsdet.data.names import class_key, index_by_key
-from fsdet.data.polygons import object_polygons
-from fsdet.data.records import Dataset, Record
-from fsdet.data.selection import is_degenerate
-from fsdet.data.tiling import Tile, cut_tiles, share_out
-from fsdet.data.transforms import FLIPS, View, show, to_tensor
+from fsdet.data.labelled_tiles import BACKGROUND, IGNORED, labelled_tiles
+from fsdet.data.records import Dataset
+from fsdet.data.transforms import FLIPS, View, show, shown_size, to_tensor
+from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
 from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT
 
-_IGNORED = -1
-
-
-class LabelledTile(NamedTuple):
-    path: Path
-    tile: Tile
-    polygons: np.ndarray  # (N, 4, 2), in the scene's pixels
-    classes: np.ndarray  # (N,), with `_IGNORED` for what is neither object nor background
+_SIZE_STEPS = (0, 1, -1, 0, 0, -1, 1, 0)  # each view's power of `INPUT.SIZE_JITTER`, in turn
+_BASIS = np.array([[0.0, 0.0], [1, 0], [0, 1]])
 
 
 class Sample(NamedTuple):
@@ -38,83 +30,79 @@ class Sample(NamedTuple):
 class TrainingSet:
     """The tiles of a dataset whose records have their true sizes."""
 
-    def __init__(self, dataset: Dataset, cfg: CfgNode) -> None:
-        self._seed, self._channel_order = cfg.SEED, cfg.INPUT.FORMAT
-        self._kind = BOX_KINDS[cfg.MODEL.BOXES]
+    def __init__(self, dataset: Dataset, cfg: CfgNode, zoom: Zoom | None = None) -> None:
+        self._seed, self._images, self._kind = cfg.SEED, cfg.INPUT, BOX_KINDS[cfg.MODEL.BOXES]
         self.views = [
             View(side, cfg.INPUT.MAX_SIZE_TRAIN, *flips, 360 * turn / cfg.INPUT.ROTATIONS)
             for side in cfg.INPUT.MIN_SIZE_TRAIN
             for flips in FLIPS[cfg.INPUT.RANDOM_FLIP]
             for turn in range(cfg.INPUT.ROTATIONS)
         ]
-        index = index_by_key(cfg.MODEL.ROI_HEADS.CLASS_NAMES)
-        self.tiles = [
-            tile for record in dataset.records for tile in _labelled_tiles(record, index, cfg)
-        ]
-        if not any(map(_has_objects, self.tiles)):
+        self.tiles = labelled_tiles(dataset, cfg, zoom or Zoom())
+        if not any((tile.classes >= 0).any() for tile in self.tiles):
             raise UserError(f"{dataset.source} has no objects to train on.")
+        self._labelled, self._empty = list(range(len(self.tiles))), list[int]()
+        if cfg.DATALOADER.EMPTY_SHARE:
+            self._empty = [number for number, tile in enumerate(self.tiles) if not tile.has_labels]
+            self._labelled = [number for number, tile in enumerate(self.tiles) if tile.has_labels]
+        self._empty_share = cfg.DATALOADER.EMPTY_SHARE if self._empty else 0.0
+
+    def __len__(self) -> int:
+        """The samples in one pass, which leaves out the empty tiles that have their own share."""
+        return len(self._labelled)
+
+    def views_of(self, tile: int) -> list[View]:
+        """With `EMPTY_SHARE`, a scene without objects is not worth the backbone's time for more."""
+        return self.views[:1] if self._empty_share and self.tiles[tile].is_bare else self.views
 
     def draw(self, step: int, count: int) -> list[Sample]:
         """The `count` samples of `step`, from one shuffled pass over the tiles after another."""
         samples = []
         for position in range(step * count, (step + 1) * count):
-            epoch, place = divmod(position, len(self.tiles))
-            tile, view, seed = _shuffle(self._seed, epoch, len(self.tiles))[place].tolist()
-            samples.append(Sample(tile, self.views[view % len(self.views)], seed))
+            empties = math.floor(position * self._empty_share)
+            is_empty = math.floor((position + 1) * self._empty_share) > empties
+            tiles = self._empty if is_empty else self._labelled
+            epoch, place = divmod(empties if is_empty else position - empties, len(tiles))
+            number, view, seed = _shuffle(self._seed, epoch, len(tiles))[place].tolist()
+            views = self.views_of(tiles[number])
+            samples.append(Sample(tiles[number], views[view % len(views)], seed))
         return samples
 
     def load(self, sample: Sample) -> dict[str, Any]:
         """The model's input dict."""
-        path, (window, scale, _), polygons, classes = self.tiles[sample.tile]
-        pixels, polygons = show(
-            read_window(path, window), polygons - window[:2], sample.view, scale
+        labelled, view = self.tiles[sample.tile], sample.view
+        window, scale, _ = labelled.tile
+        scale *= self._images.SIZE_JITTER ** _SIZE_STEPS[self.views.index(view) % len(_SIZE_STEPS)]
+        shown = shown_size(window.width, window.height, view, scale)
+        pixels = read_window(labelled.path, window, self._images.BANDS, self._images.STRETCH, shown)
+        points = np.concatenate([_BASIS, labelled.polygons.reshape(-1, 2) - window[:2]])
+        pixels, points = show(
+            pixels, points * np.divide(shown, window[2:]), view._replace(short_side=0)
         )
+
         size = pixels.shape[0], pixels.shape[1]
-        corners, labels = torch.from_numpy(polygons).float(), torch.from_numpy(classes)
+        corners = torch.from_numpy(points[3:]).float().view(-1, 4, 2)
+        labels = torch.from_numpy(labelled.classes)
         boxes = self._kind.clip(self._kind.from_polygons(corners), size)
-        objects = (labels != _IGNORED) & (self._kind.sides(boxes) > 1e-3).all(dim=1)
+        objects = (labels >= 0) & (self._kind.sides(boxes) > 1e-3).all(dim=1)
+        hull_only = torch.from_numpy(labelled.hull_only)[objects]
         return {
-            "image": to_tensor(pixels, self._channel_order),
+            "image": to_tensor(pixels, self._images.FORMAT),
             "instances": Instances(
                 size, gt_boxes=self._kind.container(boxes[objects]), gt_classes=labels[objects]
             ),
-            "ignored": UPRIGHT.from_polygons(corners[labels == _IGNORED]),
+            "hull_only": hull_only if hull_only.any() else None,
+            "ignored": UPRIGHT.from_polygons(corners[labels == IGNORED]),
+            "background": UPRIGHT.from_polygons(corners[labels == BACKGROUND]),
+            "frame": torch.from_numpy(np.vstack([points[1:3] - points[0], points[0]])).float(),
             "seed": sample.seed,
         }
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _shuffle(seed: int, epoch: int, tiles: int) -> np.ndarray:
     """(tiles, 3): one pass's order, and two random numbers for each place in it."""
     generator = np.random.default_rng([seed, epoch])
     return np.column_stack(
         [generator.permutation(tiles), generator.integers(2**31, size=(tiles, 2))]
     )
-
-
-def _labelled_tiles(record: Record, index: dict[str, int], cfg: CfgNode) -> list[LabelledTile]:
-    objects = [item for item in record["annotations"] if not is_degenerate(item)]
-    polygons = object_polygons(objects, cfg.MODEL.BOXES)
-    labels = [
-        _IGNORED if item.get("ignore") else index[class_key(item["name"])] for item in objects
-    ]
-    classes = np.array(labels, dtype=np.int64)
-
-    tiling = cfg.INPUT.TILE
-    cut = cut_tiles(record["width"], record["height"], tiling.SIZE, tiling.OVERLAP, tiling.SCALES)
-    tiles = [
-        LabelledTile(
-            Path(record["file_name"]),
-            tile,
-            polygons[np.concatenate([own, partial])],
-            np.concatenate([classes[own], np.full(len(partial), _IGNORED)]),
-        )
-        for tile, (own, partial) in zip(cut, share_out(polygons, cut), strict=True)
-    ]
-    # A scene's empty tiles would swamp its objects; an image that is empty throughout stays.
-    occupied = list(filter(_has_objects, tiles))
-    return occupied if occupied or cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS else tiles
-
-
-def _has_objects(tile: LabelledTile) -> bool:
-    return bool((tile.classes != _IGNORED).any())

@@ -2,22 +2,22 @@
 
 import math
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
 from fsdet.data.georeference import read_georeference
 
 _CLOSE_ENOUGH = 1.05  # resampling blurs more than a few percent of size matter
 
 
-class ZoomLike(Protocol):
-    @property
-    def scale(self) -> float: ...
+class Zoom(NamedTuple):
+    """How large a class's objects were shown in training, and so are to be shown again."""
 
-    @property
-    def metres(self) -> float: ...
+    scale: float = 1.0  # the model's pixels for each of an image's
+    metres: float = 0.0  # of ground in one of the model's pixels; where known, it decides the scale
+    overlap: int = 0  # the least that tiles must share, in the model's pixels
 
 
-def scale_for(zoom: ZoomLike, path: Path | None) -> float:
+def scale_for(zoom: Zoom, path: Path | None) -> float:
     """The model's pixels for each of this image's; None stands for an array.
 
     Ground metres decide where both the zoom and the image know them.

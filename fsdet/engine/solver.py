@@ -62,14 +62,16 @@ def build_optimizer(cfg: CfgNode, model: FewShotRCNN) -> torch.optim.Optimizer:
     """Groups carry HALF's "multiplier". A frozen part has no group, so no decay and no state."""
     solver = cfg.SOLVER
     groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
+    trunk = set(getattr(model.backbone, "bottom_up", model.backbone).modules())
     for part, multiplier in rate_multipliers(cfg).items():
         for module in model.parts[part].modules():
+            rate = multiplier * (solver.MULTIPLIER.TRUNK if module in trunk else 1)
             is_norm = "Norm" in type(module).__name__
             for name, parameter in module.named_parameters(recurse=False):
                 decay = solver.WEIGHT_DECAY_NORM if is_norm else solver.WEIGHT_DECAY
                 decay = 0.0 if name in getattr(module, "undecayed", ()) else decay
                 if parameter.requires_grad:
-                    groups.setdefault((multiplier, decay), []).append(parameter)
+                    groups.setdefault((rate, decay), []).append(parameter)
     if not groups:
         raise UserError("Every part of the model is frozen. Raise a key of SOLVER.MULTIPLIER.")
     options = {"momentum": solver.MOMENTUM, "nesterov": solver.NESTEROV}

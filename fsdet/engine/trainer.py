@@ -12,6 +12,7 @@ from fsdet.data.training_set import TrainingSet
 from fsdet.engine.features import FeatureStore
 from fsdet.engine.feeding import FeatureCache, Feed, ImageFeed
 from fsdet.engine.solver import build_optimizer, learning_rate
+from fsdet.engine.surveying import SurveyFeed
 from fsdet.errors import UserError
 from fsdet.modeling.meta_arch import FewShotRCNN
 from fsdet.runtime import has_bfloat16
@@ -101,7 +102,11 @@ def _build_feed(
 ) -> Feed:
     if "backbone" in model.frozen:
         store.start_run(cfg, model)
-        return FeatureCache(data, cfg.SOLVER.IMS_PER_BATCH, model, store, shared)
+        cache = FeatureCache(data, cfg.SOLVER.IMS_PER_BATCH, model, store, shared)
+        is_surveyed = cfg.SURVEY.PERIOD and "rpn" not in model.frozen
+        return SurveyFeed(cfg, data, model, cache.example) if is_surveyed else cache
+    if cfg.SURVEY.PERIOD:
+        return SurveyFeed(cfg, data, model, lambda sample: model.example(data.load(sample)))
     # On a CPU the model already has every core, and a reader thread only stalls it.
     readers = cfg.DATALOADER.NUM_WORKERS if model.device.type == "cuda" else 0
     return ImageFeed(data, cfg.SOLVER.IMS_PER_BATCH, readers)

@@ -119,6 +119,11 @@ class Upright(BoxKind):
         union = (box_area(boxes)[:, None] + box_area(others)).sub_(shared)
         return shared.div_(union.clamp_(min=1e-12))
 
+    def share_inside(self, regions: Tensor, boxes: Tensor) -> Tensor:
+        """(regions, boxes): the share of each box's area that lies within each region."""
+        iou, areas = self.overlap(regions, boxes), box_area(boxes)
+        return iou / (1 + iou) * (box_area(regions)[:, None] + areas) / areas
+
     def clip(self, boxes: Tensor, size: Size) -> Tensor:
         return clip_boxes_to_image(boxes, size)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 # Sides this close, as a share of their length, differ only by rounding.
 _SQUARE_TOLERANCE = 1e-5
+_EVEN_GROWTH = 1e-3  # the cost of changing a box's shape, against that of missing its hull
 
 
 def area(boxes: Tensor) -> Tensor:
@@ -23,6 +24,28 @@ def hull(boxes: Tensor) -> Tensor:
     cos, sin = radians.cos().abs() / 2, radians.sin().abs() / 2
     reach_x, reach_y = width * cos + height * sin, width * sin + height * cos
     return torch.stack([x - reach_x, y - reach_y, x + reach_x, y + reach_y], dim=1)
+
+
+def fit_to_hulls(boxes: Tensor, hulls: Tensor) -> Tensor:
+    """(N, 5) boxes moved onto (N, 4) hulls at their own angles, with sides to fill those hulls.
+
+    Near 45 degrees a hull says little about the two sides, so there their ratio is kept too.
+    """
+    sides, radians = boxes[:, 2:4].clamp(min=1e-3), boxes[:, 4].deg2rad()
+    cos, sin = radians.cos().abs(), radians.sin().abs()
+    # A hull's sides are `spans` times the box's, each of which is to grow by a factor.
+    spans = torch.stack([cos, sin, sin, cos], dim=1).view(-1, 2, 2) * sides[:, None]
+    wanted = hulls[:, 2:] - hulls[:, :2]
+    spans, even = (
+        spans / wanted.sum(dim=1)[:, None, None],
+        torch.tensor([[1, -1], [-1, 1]]).to(boxes),
+    )
+    wanted = wanted / wanted.sum(dim=1, keepdim=True)
+    factors = torch.linalg.solve(
+        spans.mT @ spans + _EVEN_GROWTH * even, spans.mT @ wanted[..., None]
+    )
+    centres = (hulls[:, :2] + hulls[:, 2:]) / 2
+    return torch.cat([centres, sides * factors[..., 0].clamp(min=0.25), boxes[:, 4:]], dim=1)
 
 
 def canonical(boxes: Tensor) -> Tensor:

@@ -62,10 +62,9 @@ def spare_ignored(matches: Matches, hulls: Tensor, ignored: Tensor | None) -> Ma
         return matches
 
     def share_inside(regions: Tensor, boxes: Tensor) -> Tensor:
-        iou, areas = UPRIGHT.overlap(regions, boxes), UPRIGHT.area(boxes)
-        shared = iou / (1 + iou) * (UPRIGHT.area(regions)[:, None] + areas)
         # A candidate a little larger than a small ignored object is on that object too.
-        return (shared / areas).maximum(iou * (_IGNORED_SHARE / 0.3))
+        around = UPRIGHT.overlap(regions, boxes) * (_IGNORED_SHARE / 0.3)
+        return UPRIGHT.share_inside(regions, boxes).maximum(around)
 
     inside = match(ignored, hulls, share_inside, (_IGNORED_SHARE, _IGNORED_SHARE)).positives
     return matches._replace(neutral=torch.cat([matches.neutral, inside]))

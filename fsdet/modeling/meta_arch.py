@@ -31,8 +31,8 @@ from fsdet.modeling.rpn import SparseRPN
 class FewShotRCNN(nn.Module):
     """Faster R-CNN with Detectron2's inputs, outputs and state dict, whose parts can be frozen.
 
-    Besides "image" and "instances", a training input may hold "ignored", (N, 4) regions that are
-    not background, and "seed", for sampling. An `Example` from a cache can take its place.
+    Besides "image" and "instances", a training input may hold the optional labels of an `Example`,
+    such as "ignored" and "seed". An `Example` from a cache can take its place.
     """
 
     pixel_mean: Tensor
@@ -130,7 +130,7 @@ class FewShotRCNN(nn.Module):
         if not self.training:
             return [{"instances": self._detect(one)} for one in inputs if isinstance(one, dict)]
         examples = [self.example(one) if isinstance(one, dict) else replace(one) for one in inputs]
-        self._extract([example for example in examples if example.image is not None])
+        self.ensure_features(examples)
         for example in examples:
             if example.candidates is None:
                 self.roi_heads.set_candidates(example, self.proposal_generator.propose(example))
@@ -146,7 +146,9 @@ class FewShotRCNN(nn.Module):
         if self.training:
             example.boxes = inputs["instances"].gt_boxes.tensor.to(self.device)
             example.classes = inputs["instances"].gt_classes.to(self.device)
-            example.ignored = inputs["ignored"].to(self.device) if "ignored" in inputs else None
+            for name in ("ignored", "hull_only", "background", "frame"):
+                if inputs.get(name) is not None:
+                    setattr(example, name, inputs[name].to(self.device))
             example.seed = inputs["seed"] if "seed" in inputs else int(torch.randint(2**62, ()))
         return example
 
@@ -162,11 +164,12 @@ class FewShotRCNN(nn.Module):
             example.candidate_features = self.roi_heads.describe([example], [example.candidates])
             example.pyramid = None
 
-    def _extract(self, examples: list[Example]) -> None:
+    def ensure_features(self, examples: list[Example]) -> None:
         """Turn images into pyramids. Each is padded alone, so its batch cannot change it."""
         by_shape: dict[torch.Size, list[tuple[Example, Tensor]]] = {}
         for example in examples:
-            assert example.image is not None
+            if example.image is None:
+                continue
             bottom, right = (-side % self.backbone.size_divisibility for side in example.size)
             padded = F.pad(
                 (example.image - self.pixel_mean) / self.pixel_std, (0, right, 0, bottom)
@@ -186,7 +189,7 @@ class FewShotRCNN(nn.Module):
     def extract(self, inputs: dict[str, Any]) -> Example:
         """One input, through the backbone."""
         example = self.example(inputs)
-        self._extract([example])
+        self.ensure_features([example])
         return example
 
     @torch.no_grad()

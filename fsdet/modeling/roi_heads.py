@@ -10,7 +10,8 @@ from detectron2.modeling import ROI_HEADS_REGISTRY
 from torch import Tensor, nn
 
 from fsdet import workers
-from fsdet.geometry.kinds import BOX_KINDS, BoxKind, Coder
+from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT, BoxKind, Coder
+from fsdet.geometry.oriented import fit_to_hulls
 from fsdet.geometry.pooling import pool
 from fsdet.modeling.box_head import ChannelsLastBoxHead
 from fsdet.modeling.classifier import Classifier
@@ -19,6 +20,7 @@ from fsdet.modeling.matching import match, sample, spare_ignored
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY, FastRCNNOutputLayers
 
 SECOND_LOOK = 0.02  # the least score from the first pass that earns a second
+NESTED = 0.8  # the share of the smaller box that lies within the other
 
 
 @ROI_HEADS_REGISTRY.register()
@@ -94,11 +96,22 @@ class FewShotROIHeads(nn.Module):
 
     def set_candidates(self, example: Example, proposals: Tensor) -> None:
         """Make the proposals, and the objects themselves, the RoIs that training draws from."""
-        example.candidates = candidates = torch.cat([proposals, example.boxes])
-        thresholds = (self.iou_threshold, self.iou_threshold)
-        matches = match(example.boxes, candidates, self.kind.overlap, thresholds)
+        objects, overlap = example.boxes, self.kind.overlap
+        if example.hull_only is not None:
+            # Such an object's row carries a flag, and its own box would suggest an angle of 0.
+            objects = torch.cat([objects, example.hull_only[:, None]], dim=1)
+            overlap, known = self._overlap_or_of_hulls, example.boxes[~example.hull_only]
+        else:
+            known = objects
+        example.candidates = candidates = torch.cat([proposals, known])
+        matches = match(objects, candidates, overlap, (self.iou_threshold, self.iou_threshold))
         hulls = self.kind.hull(candidates)
         example.candidate_matches = spare_ignored(matches, hulls, example.ignored)
+
+    def _overlap_or_of_hulls(self, flagged: Tensor, candidates: Tensor) -> Tensor:
+        objects, hull_only = flagged[:, :-1], flagged[:, -1:].bool()
+        of_hulls = UPRIGHT.overlap(self.kind.hull(objects), self.kind.hull(candidates))
+        return of_hulls.where(hull_only, self.kind.overlap(objects, candidates))
 
     def describe(self, examples: list[Example], boxes: list[Tensor], dropout: float = 0) -> Tensor:
         """The box head's (N, features) for each example's boxes in turn.
@@ -116,7 +129,7 @@ class FewShotROIHeads(nn.Module):
         return self.box_head(torch.cat(pooled) if len(pooled) > 1 else pooled[0])
 
     def losses(self, examples: list[Example]) -> dict[str, Tensor]:
-        indices, boxes, labels, targets = zip(*map(self._sample, examples), strict=True)
+        indices, boxes, labels, objects, hull_only = zip(*map(self._sample, examples), strict=True)
         kept = [
             example.candidate_features[rows]
             for example, rows in zip(examples, indices, strict=True)
@@ -127,10 +140,26 @@ class FewShotROIHeads(nn.Module):
         else:
             features = self.describe(examples, list(boxes), self.dropout)
         with torch.autocast(features.device.type, enabled=False):
-            return self._losses(features.float(), torch.cat(labels), torch.cat(targets))
+            features, classes = features.float(), torch.cat(labels)
+            (foreground,) = (classes < self.num_classes).nonzero(as_tuple=True)
+            deltas = self.box_predictor.regress(
+                features.index_select(0, foreground), classes[foreground]
+            )
+            rois, targets = torch.cat(boxes)[foreground], torch.cat(objects)
+            if any(example.hull_only is not None for example in examples):
+                # The target is the head's own box, at its own angle, fitted to the drawn hull.
+                own = self.coder.apply_deltas(deltas.detach(), rois)
+                fitted = fit_to_hulls(own, self.kind.hull(targets))
+                targets = fitted.where(torch.cat(hull_only)[:, None], targets)
+            wanted = self.coder.get_deltas(rois, targets)
+            box_loss = F.smooth_l1_loss(deltas, wanted, beta=self.smooth_l1_beta, reduction="sum")
+            return {
+                **self.classifier.losses(self.box_predictor, features, classes),
+                "loss_box_reg": box_loss * (self.box_loss_weight / workers.mean_length(classes)),
+            }
 
-    def _sample(self, example: Example) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Sampled candidates' indices, boxes and labels; the positives' regression targets."""
+    def _sample(self, example: Example) -> tuple[Tensor, ...]:
+        """Sampled candidates' indices, boxes and labels; the positives' objects and their flags."""
         candidates, matches = example.candidates, example.candidate_matches
         assert candidates is not None and matches is not None, "the RPN has not run"
         chosen, negatives = sample(
@@ -140,19 +169,9 @@ class FewShotROIHeads(nn.Module):
         indices = torch.cat([matches.positives[chosen], negatives])
         boxes = candidates[indices]
         labels = torch.cat([example.classes[objects], torch.full_like(negatives, self.num_classes)])
-        targets = self.coder.get_deltas(boxes[: len(objects)], example.boxes[objects])
-        return indices, boxes, labels, targets
-
-    def _losses(self, features: Tensor, labels: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        (foreground,) = (labels < self.num_classes).nonzero(as_tuple=True)
-        deltas = self.box_predictor.regress(
-            features.index_select(0, foreground), labels[foreground]
-        )
-        box_loss = F.smooth_l1_loss(deltas, targets, beta=self.smooth_l1_beta, reduction="sum")
-        return {
-            **self.classifier.losses(self.box_predictor, features, labels),
-            "loss_box_reg": box_loss * (self.box_loss_weight / workers.mean_length(labels)),
-        }
+        flags = example.hull_only
+        hull_only = torch.zeros_like(objects, dtype=torch.bool) if flags is None else flags[objects]
+        return indices, boxes, labels, example.boxes[objects], hull_only
 
     def judge(self, example: Example, rois: Tensor, floor: float) -> tuple[Tensor, Tensor, Tensor]:
         """For each RoI and class with a score above `floor`: the refined box, score and class."""
@@ -189,6 +208,7 @@ class FewShotROIHeads(nn.Module):
         """Boxes (N, B), scores and the model's classes, by falling score.
 
         A second pass refines the first one's boxes, and the score is the two's geometric mean.
+        It also drops nested boxes, which a head trained on few objects gives often.
         """
         floor = self.score_threshold if floor is None else floor
         if self.passes == 1:
@@ -200,4 +220,13 @@ class FewShotROIHeads(nn.Module):
             boxes, scores, classes = (column[scores > floor] for column in (boxes, scores, classes))
         kept = self.kind.nms(boxes, scores, classes, self.nms_threshold)[: self.max_detections]
         kept = kept[(self.kind.sides(boxes[kept]) > 0).all(dim=1)]
+        if self.passes == 2:
+            kept = kept[~self._is_nested(boxes[kept], classes[kept])]
         return boxes[kept], scores[kept], self.answers[classes[kept]]
+
+    def _is_nested(self, boxes: Tensor, classes: Tensor) -> Tensor:
+        """Whether each box lies in, or around, an earlier one of its class. NMS lets those by."""
+        iou, areas = self.kind.overlap(boxes, boxes), self.kind.area(boxes)
+        shared = iou / (1 + iou) * (areas[:, None] + areas)
+        nested = shared > NESTED * torch.minimum(areas[:, None], areas)
+        return (nested & (classes[:, None] == classes)).triu(1).any(dim=0)

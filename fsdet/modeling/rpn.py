@@ -107,6 +107,7 @@ class SparseRPN(nn.Module):
         logits = self.output(head.objectness_logits, hidden, slots)[:, 0]
         deltas = self.output(head.anchor_deltas, hidden, slots)[positive]
         objectness = F.binary_cross_entropy_with_logits(logits, positive.float(), reduction="sum")
+        targets = targets.where(~targets.isinf(), deltas.detach())
         location = F.smooth_l1_loss(deltas, targets, beta=self.smooth_l1_beta, reduction="sum")
         count = self.samples * len(examples)
         return {
@@ -123,6 +124,8 @@ class SparseRPN(nn.Module):
         )
         positives = matches.positives[chosen]
         targets = self.coder.get_deltas(anchors[positives], example.boxes[matches.objects[chosen]])
+        if example.hull_only is not None:  # the deltas after the hull's four have no target
+            targets[example.hull_only[matches.objects[chosen]], 4:] = torch.inf
         sampled = torch.cat([positives, negatives])
         positive = torch.arange(len(sampled), device=sampled.device) < len(positives)
         patches = example.features.patches(sampled // self.per_position)

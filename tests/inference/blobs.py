@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 
 from fsdet.api.detector import Detector
-from fsdet.checkpoint.card import Imagery, ModelCard, Zoom
+from fsdet.checkpoint.card import Imagery, ModelCard
 from fsdet.data.polygons import box_corners
+from fsdet.data.zooms import Zoom
 from fsdet.inference.network import Found, LoadedModel
 
 CLASSES = ("ship", "tank")

@@ -6,8 +6,7 @@ import shapely
 from affine import Affine
 from PIL import Image
 
-from fsdet.checkpoint.card import Zoom
-from fsdet.data.zooms import scale_for
+from fsdet.data.zooms import Zoom, scale_for
 from fsdet.errors import UserError
 from tests.inference.blobs import Blobs, blob_detector, boxes_of, paint
 from tests.rasters import GRID, ground, write_geojson, write_raster

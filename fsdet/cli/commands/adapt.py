@@ -9,7 +9,9 @@ from fsdet.errors import UserError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--model", type=Path, required=True, metavar="M", help="the base model")
+    parser.add_argument(
+        "--model", type=Path, metavar="M", help="the base model (default: a pretrained trunk alone)"
+    )
     add_data(parser)
     parser.add_argument(
         "--shots", type=int, metavar="K", help="objects a class (default: every label)"
@@ -19,7 +21,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument(
         "--shot-list", type=Path, metavar="DIR", help="published lists, or a run's shots.json"
     )
-    arguments.add_run(parser, "tfa_fc, tfa_cos, hald (the default)")
+    parser.add_argument(
+        "--scale",
+        type=float,
+        metavar="X",
+        help="enlarge the images X times (default: to suit the boxes)",
+    )
+    arguments.add_bands(parser)
+    arguments.add_run(parser, "best (the default), hald, tfa_cos, tfa_fc")
 
 
 def run(args: Namespace) -> None:
@@ -29,9 +38,8 @@ def run(args: Namespace) -> None:
     from fsdet.data.selection import without_unlabelled
     from fsdet.data.shots import draw_shots, read_shot_list
 
-    base = ModelFile.load(args.model)
-    base.card().check_boxes(args.boxes)
-    cfg = fine_tuning_config(base, args.config_file, args.options)
+    base = ModelFile.load(args.model) if args.model else None
+    cfg = fine_tuning_config(base, args.config_file, arguments.with_bands(args), args.boxes)
     dataset = read_data(args, "train", cfg.MODEL.BOXES)
     if args.shot_list:
         dataset = read_shot_list(dataset, args.shot_list, args.shots, seed=0)
@@ -39,4 +47,4 @@ def run(args: Namespace) -> None:
         dataset = draw_shots(without_unlabelled(dataset), args.shots, args.seed or 0)
     elif args.seed is not None:
         raise UserError("--seed draws shots, so needs --shots. The training seed is the key SEED.")
-    print(adapt(cfg, base, dataset, args.out, **arguments.rerun(args)).name)
+    print(adapt(cfg, base, dataset, args.out, scale=args.scale, **arguments.rerun(args)).name)

@@ -9,6 +9,7 @@ from fsdet.cli.data_arguments import add_data, read_data
 def add_arguments(parser: ArgumentParser) -> None:
     add_data(parser)
     arguments.add_novel(parser, "classes to leave out")
+    arguments.add_bands(parser)
     arguments.add_run(
         parser, "small, medium, r50, r101, fgo2d (default: one that suits the device)"
     )
@@ -18,6 +19,6 @@ def run(args: Namespace) -> None:
     from fsdet.api.configuring import training_config
     from fsdet.api.training import train
 
-    cfg = training_config(args.config_file, args.options, args.boxes)
+    cfg = training_config(args.config_file, arguments.with_bands(args), args.boxes)
     dataset = read_data(args, "train", cfg.MODEL.BOXES)
     print(train(cfg, dataset, args.out, novel=args.novel, **arguments.rerun(args)).name)

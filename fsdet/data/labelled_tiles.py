@@ -1,0 +1,94 @@
+"""A scene's labels, shared out among the tiles that training takes from it."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from detectron2.config import CfgNode
+
+from fsdet.data.names import class_key, index_by_key
+from fsdet.data.polygons import box_corners, object_polygons
+from fsdet.data.records import Coverage, Dataset, Record
+from fsdet.data.selection import is_degenerate
+from fsdet.data.tiling import Tile, cut_tiles, share_out
+from fsdet.data.zooms import Zoom, scale_for
+
+IGNORED, BACKGROUND = -1, -2  # in place of a class: neither object nor background; no object
+_EMPTY_TILES = 8  # that a scene may give beyond one for each tile with objects
+
+
+class LabelledTile(NamedTuple):
+    path: Path
+    tile: Tile
+    polygons: np.ndarray  # (N, 4, 2), in the scene's pixels
+    classes: np.ndarray  # (N,)
+    hull_only: np.ndarray  # (N,): drawn without an angle
+    open_classes: tuple[int, ...]  # of which it may hold objects without a label
+    is_bare: bool  # its whole scene is known to hold nothing
+
+    @property
+    def has_labels(self) -> bool:
+        return bool((self.classes != IGNORED).any())
+
+
+def labelled_tiles(dataset: Dataset, cfg: CfgNode, zoom: Zoom) -> list[LabelledTile]:
+    """Objects of classes that `cfg` lacks are left to another head, and are background here."""
+    index = index_by_key(cfg.MODEL.ROI_HEADS.CLASS_NAMES)
+    return [
+        tile
+        for record in dataset.records
+        for tile in _chosen(_all_tiles(record, dataset.coverage, index, cfg, zoom), cfg)
+    ]
+
+
+def _all_tiles(
+    record: Record, coverage: Coverage, index: dict[str, int], cfg: CfgNode, zoom: Zoom
+) -> list[LabelledTile]:
+    objects = [
+        item
+        for item in record["annotations"]
+        if not is_degenerate(item) and (item.get("ignore") or class_key(item["name"]) in index)
+    ]
+    ground = box_corners(record.get("background", []))
+    polygons = np.concatenate([object_polygons(objects, cfg.MODEL.BOXES), ground])
+    labels = [IGNORED if item.get("ignore") else index[class_key(item["name"])] for item in objects]
+    classes = np.array(labels + [BACKGROUND] * len(ground), dtype=np.int64)
+    hull_only = np.array(
+        [item.get("hull_only", False) for item in objects] + [False] * len(ground), dtype=bool
+    )
+    polygons[hull_only] = box_corners([item["bbox"] for item in objects if item.get("hull_only")])
+    in_scene = sorted(set(labels) - {IGNORED})
+    # A shot's neighbours are mostly of its own class. Other shots' images show what not to find.
+    open_classes = tuple(
+        {"complete": [], "shots": in_scene, "partial": list(index.values())}[coverage]
+    )
+    is_bare = not (in_scene or open_classes or len(ground))
+
+    path, tiling = Path(record["file_name"]), cfg.INPUT.TILE
+    size, overlap = tiling.SIZE, max(tiling.OVERLAP, min(zoom.overlap, tiling.SIZE // 2))
+    if size and tiling.TRAIN_SIZE and zoom.overlap and not any(cfg.INPUT.MIN_SIZE_TRAIN):
+        size = min(size, max(tiling.TRAIN_SIZE, 3 * zoom.overlap))
+        overlap = min(zoom.overlap, size // 2)
+    scales = [scale_for(zoom, path) * multiple for multiple in tiling.SCALES]
+    cut = cut_tiles(record["width"], record["height"], size, overlap, scales)
+    tiles = []
+    for tile, (own, partial) in zip(cut, share_out(polygons, cut), strict=True):
+        rows = np.concatenate([own, partial])
+        is_whole = (np.arange(len(rows)) < len(own)) | (classes[rows] == BACKGROUND)
+        seen = np.where(is_whole, classes[rows], IGNORED)
+        tiles.append(
+            LabelledTile(path, tile, polygons[rows], seen, hull_only[rows], open_classes, is_bare)
+        )
+    return tiles
+
+
+def _chosen(tiles: list[LabelledTile], cfg: CfgNode) -> list[LabelledTile]:
+    """A scene's empty tiles would swamp its objects. An image that is empty throughout stays."""
+    labelled = [tile for tile in tiles if tile.has_labels]
+    if cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
+        return labelled
+    if not cfg.DATALOADER.EMPTY_SHARE:
+        return labelled or tiles
+    empty = [tile for tile in tiles if not tile.has_labels]
+    return labelled + empty[:: max(1, math.ceil(len(empty) / (len(labelled) + _EMPTY_TILES)))]
