@@ -71,16 +71,20 @@ def test_train_adapt_eval_and_predict(scenes, tmp_path, capsys, boxes):
     )
 
 
+@pytest.mark.parametrize(("method", "classes"), [("hald", 5), ("best", 1)])
 def test_only_the_shots_reach_fine_tuning_and_their_list_repeats_the_run(
-    scenes, base_model, tmp_path, monkeypatch
+    scenes, base_model, tmp_path, monkeypatch, method, classes
 ):
     seen, build = [], Trainer.__init__
     monkeypatch.setattr(
         Trainer, "__init__", lambda *args: seen.extend(args[3].tiles) or build(*args)
     )
-    command = f"adapt --model {base_model} --data {scenes} SOLVER.MAX_ITER 3"
+    command = f"adapt --model {base_model} --data {scenes} --config-file {method}"
+    command += " SOLVER.MAX_ITER 3"
     assert fsdet(f"{command} --shots 2 --seed 3 --out {tmp_path}/drawn") == 0
-    assert Counter(c for tile in seen for c in tile.classes.tolist()) == dict.fromkeys(range(5), 2)
+    assert Counter(c for tile in seen for c in tile.classes.tolist()) == dict.fromkeys(
+        range(classes), 2
+    )
     assert fsdet(f"{command} --shot-list {tmp_path}/drawn/shots.json --out {tmp_path}/listed") == 0
     assert same_weights(tmp_path / "drawn" / "model.pth", tmp_path / "listed" / "model.pth")
 

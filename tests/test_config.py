@@ -1,6 +1,7 @@
 import pytest
 
 from fsdet.api.configuring import training_config
+from fsdet.checkpoint.building import build_model
 from fsdet.config.loading import shipped_configs
 from fsdet.engine.solver import fit_schedule, learning_rate
 from fsdet.errors import UserError
@@ -125,4 +126,4 @@ def test_a_config_as_people_save_and_type_it(tmp_path):
 def test_a_bad_config_is_named(tmp_path, text, message):
     (tmp_path / "mine.yaml").write_text(text if text[0] in "_-" else f"_BASE_: small\n{text}")
     with pytest.raises(UserError, match=message):
-        training_config(tmp_path / "mine.yaml")
+        build_model(training_config(tmp_path / "mine.yaml"))

@@ -1,7 +1,11 @@
 # `adapt` without `--model`: `best`, for longer, on a trunk that has seen only ImageNet.
+# A head that starts from nothing scores lower, so its thresholds are lower too.
 _BASE_: [small, best.yaml]
-SOLVER:
-  SCALE:
-    MIN_ITER: 800
+SURVEY:
+  SURE: 0.7
+  DOUBTFUL: 0.2
 TEST:
   MIN_SCORE: 0.5
+SOLVER:
+  SCALE:
+    MIN_ITER: 600

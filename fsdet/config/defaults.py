@@ -1,5 +1,7 @@
 """Every key that fsdet adds to Detectron2's config, and every default that it changes."""
 
+from typing import Any
+
 from detectron2.config import CfgNode, get_cfg
 
 from fsdet.config.extensions import config_extensions
@@ -11,6 +13,16 @@ def get_config() -> CfgNode:
     for add_keys in config_extensions:
         add_keys(cfg)
     return cfg
+
+
+def added_keys(cfg: CfgNode, own: CfgNode | None = None) -> dict[str, Any]:
+    """The part of `cfg` that the user's modules registered."""
+    if own is None:
+        add_fsdet_config(own := get_cfg())
+    nodes = {key: added_keys(cfg[key], own[key]) for key in own if isinstance(own[key], CfgNode)}
+    return {key: node for key, node in nodes.items() if node} | {
+        key: value for key, value in cfg.items() if key not in own
+    }
 
 
 def add_fsdet_config(cfg: CfgNode) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Self
 import torch
 from detectron2.config import CfgNode
 
+from fsdet.config.defaults import added_keys
 from fsdet.engine.run_folder import fingerprint
 from fsdet.engine.store import TensorStore
 from fsdet.geometry.pyramid import Pyramid
@@ -62,4 +63,5 @@ def backbone_identity(cfg: CfgNode, weights: dict[str, torch.Tensor]) -> str:
     """The same for two models only if the same pixels give them the same pyramid."""
     model = cfg.MODEL
     parts = [model[name] for name in ("TIMM", "RESNETS", "FPN", "RGAM", "PIXEL_MEAN", "PIXEL_STD")]
-    return fingerprint([weights, parts, model.BACKBONE.NAME, model.RPN.IN_FEATURES, model.DEVICE])
+    names = model.BACKBONE.NAME, model.RPN.IN_FEATURES, model.DEVICE
+    return fingerprint([weights, parts, names, added_keys(cfg)])

@@ -18,6 +18,8 @@ from fsdet.modeling.example import Example
 from fsdet.modeling.kernels import FusedConv, linear
 from fsdet.modeling.matching import Matches, match, sample, spare_ignored
 
+_SIZES_KEPT = 8
+
 
 @PROPOSAL_GENERATOR_REGISTRY.register()
 class SparseRPN(nn.Module):
@@ -61,7 +63,7 @@ class SparseRPN(nn.Module):
         self.nms_threshold, self.min_size = nms_threshold, min_size
         self.across_levels = across_levels
         self._hidden = FusedConv(self.rpn_head.conv, relu=True).forward  # not a second owner
-        self._latest_anchors: tuple[Any, Tensor] | None = None
+        self._anchors: dict[Any, Tensor] = {}  # for the latest few sizes of image
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
@@ -87,10 +89,12 @@ class SparseRPN(nn.Module):
     def anchors(self, pyramid: Pyramid) -> Tensor:
         """(positions * anchors a position, 4), in the order of the pyramid's table."""
         key = pyramid.shapes, pyramid.table.device
-        if self._latest_anchors is None or self._latest_anchors[0] != key:
+        if key not in self._anchors:
+            if len(self._anchors) >= _SIZES_KEPT:
+                del self._anchors[next(iter(self._anchors))]
             levels = self.anchor_generator([pyramid.level(i) for i in range(len(pyramid.shapes))])
-            self._latest_anchors = key, torch.cat([boxes.tensor for boxes in levels])
-        return self._latest_anchors[1]
+            self._anchors[key] = torch.cat([boxes.tensor for boxes in levels])
+        return self._anchors[key]
 
     def match_anchors(self, example: Example) -> Matches:
         anchors, hulls = self.anchors(example.features), self.kind.hull(example.boxes)
