@@ -1,6 +1,6 @@
 PYTHON = $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN = .conda/bin
-CODE = fsdet tests tools setup.py
+CODE = examples fsdet tests tools setup.py
 
 # Options, as in `make demo DATA=path/to/labels NOVEL=airplane,ship`. See docs/install.md.
 BUILD =

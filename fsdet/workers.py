@@ -72,12 +72,16 @@ def joined(meeting: str = "env://") -> Iterator[None]:
     local = int(os.environ["LOCAL_RANK"])
     if local < torch.cuda.device_count():
         torch.cuda.set_device(local)
+    results = os.dup(1)
+    os.dup2(2, 1)  # Gloo greets its peers on stdout
     dist.init_process_group(
         "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
         meeting,
         rank=int(os.environ["RANK"]),
         world_size=int(os.environ["WORLD_SIZE"]),
     )
+    os.dup2(results, 1)
+    os.close(results)
     try:
         yield
     finally:

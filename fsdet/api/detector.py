@@ -13,7 +13,7 @@ import numpy as np
 import shapely
 
 from fsdet.api.evaluating import Evaluation, score_as_model
-from fsdet.api.labels import Data, LabelOptions, to_dataset
+from fsdet.api.labels import AdaptOptions, Data, LabelOptions, to_dataset
 from fsdet.data.georeference import read_area
 from fsdet.data.imagery import check_images
 from fsdet.data.names import resolve_names
@@ -135,37 +135,35 @@ class Detector:
         """The detections that reach their class's threshold."""
         return found[found.scores >= [self.card.thresholds[name] for name in found.classes]]
 
-    def adapt(
-        self,
+    def adapt(self, data: Data, out: str | Path, **choices: Unpack[AdaptOptions]) -> Self:
+        """A new detector that also knows `data`'s classes, as `fsdet adapt` makes it in `out`."""
+        return self._adapted(self.file, data, Path(out), None, choices)
+
+    @classmethod
+    def learn(
+        cls,
         data: Data,
         out: str | Path,
         *,
-        shots: int | None = None,
-        seed: int = 0,
-        bands: Sequence[int] = (),
-        config_file: str | Path | None = None,
-        options: Sequence[str] = (),
-        resume: bool = False,
-        overwrite: bool = False,
-        **labels: Unpack[LabelOptions],
+        boxes: BoxKindName | None = None,
+        **choices: Unpack[AdaptOptions],
     ) -> Self:
-        """A new detector that also knows `data`'s classes, as `fsdet adapt` makes it in `out`."""
-        base, out = self.file, Path(out)
-        from fsdet.api.configuring import fine_tuning_config
-        from fsdet.api.training import adapt
-        from fsdet.data.selection import without_unlabelled
-        from fsdet.data.shots import draw_shots
-        from fsdet.engine.run_folder import check_available
+        """A detector of `data`'s classes alone, as `fsdet adapt` makes it without `--model`."""
+        return cls._adapted(None, data, Path(out), boxes, choices)
 
-        check_available(out, resume, overwrite)
-        if bands:
-            options = [*options, "INPUT.BANDS", str(tuple(map(int, bands)))]
-        cfg = fine_tuning_config(base, config_file, options)
-        dataset = to_dataset(data, "train", base.card(cfg), out / "images", labels)
-        if shots is not None:
-            dataset = draw_shots(without_unlabelled(dataset), shots, seed)
-        adapted = adapt(cfg, base, dataset, out, resume=resume, overwrite=overwrite)
-        return type(self)(adapted, ["MODEL.DEVICE", cfg.MODEL.DEVICE])
+    @classmethod
+    def _adapted(
+        cls,
+        base: "ModelFile | None",
+        data: Data,
+        out: Path,
+        boxes: str | None,
+        choices: AdaptOptions,
+    ) -> Self:
+        from fsdet.api.adapting import adapt_to
+
+        model = adapt_to(base, data, out, boxes, **choices)
+        return cls(model, ["MODEL.DEVICE", model.config.MODEL.DEVICE])
 
     def evaluate(
         self,

@@ -41,6 +41,19 @@ class LabelOptions(TypedDict, total=False):
     rename: Mapping[str, str]
 
 
+class AdaptOptions(LabelOptions, total=False):
+    """As `fsdet adapt`'s flags. `options` are its KEY VALUE pairs."""
+
+    shots: int | None
+    seed: int
+    scale: float | None
+    bands: Sequence[int]
+    config_file: str | Path | None
+    options: Sequence[str]
+    resume: bool
+    overwrite: bool
+
+
 Data = str | Path | Dataset | Labels | Sequence[Labels]
 
 

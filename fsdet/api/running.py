@@ -13,6 +13,8 @@ from fsdet.checkpoint.building import build_model, load_weights, restore_model
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
 from fsdet.checkpoint.pretrained import load_trunk, trunk_licence
 from fsdet.checkpoint.tensor_files import read_tensor_file
+from fsdet.config import get_config
+from fsdet.config.loading import merge, read_layers
 from fsdet.data.imagery import check_images
 from fsdet.data.names import class_key
 from fsdet.data.records import Dataset
@@ -62,11 +64,10 @@ def run_training(
     fit_schedule(cfg, len(data), model.parameter_count)
     cfg.OUTPUT_DIR = str(out)
 
-    labels = [[record["annotations"], record.get("background")] for record in dataset.records]
     identity = {
         "model": fingerprint(model.state_dict()),
-        "data": fingerprint([digests, labels, dataset.coverage, start.zoom]),
-        "options": fingerprint(deciding_options(cfg)),
+        "data": _data_fingerprint(cfg, dataset, digests, start.zoom),
+        "options": _options_fingerprint(cfg, out if resume else None),
     }
     objects = sum(class_counts(dataset).values())
     step = f"{cfg.SOLVER.MAX_ITER} steps on {objects} objects (run {fingerprint(identity)})"
@@ -134,6 +135,26 @@ def _set_classes(
     set_classes(cfg, merged, start.novel)
 
 
+def _data_fingerprint(cfg: CfgNode, dataset: Dataset, digests: list[str], zoom: Zoom) -> str:
+    """Parts that make no difference are left out, as they are in the runs of earlier versions."""
+    parts: list[Any] = [digests, [record["annotations"] for record in dataset.records]]
+    if any(marked := [record.get("background") for record in dataset.records]):
+        parts.append(marked)
+    if cfg.SURVEY.SELF_LABEL:
+        parts.append(dataset.coverage)
+    return fingerprint(parts if zoom == Zoom() else [*parts, zoom])
+
+
+def _options_fingerprint(cfg: CfgNode, resumed: Path | None) -> str:
+    """That of the `resumed` run, if it differs only by lacking keys that are at their defaults."""
+    digest = fingerprint(deciding_options(cfg))
+    if resumed is None or not (path := resumed / run_folder.CONFIG).is_file():
+        return digest
+    merge(saved := get_config(), read_layers(path)[-1][1], str(path), skip_unknown=True)
+    is_same = fingerprint(deciding_options(saved)) == digest
+    return run_folder.saved_identity(resumed).get("options", digest) if is_same else digest
+
+
 def deciding_options(cfg: CfgNode) -> CfgNode:
     """`cfg` without what only says where and how fast the same run goes."""
     cfg = cfg.clone()
@@ -182,7 +203,7 @@ def _describe(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFile)
 
 def _train(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
     model, solver, heads = trainer.model, trainer.solver, result.config.MODEL.ROI_HEADS
-    checkpoint, metrics = out / run_folder.CHECKPOINT, hooks.Metrics(out / run_folder.METRICS)
+    checkpoint, metrics = out / run_folder.CHECKPOINT, hooks.Metrics(out)
     saved = workers.from_first(read_tensor_file(checkpoint) if checkpoint.is_file() else {})
     done, metrics.rows = _restore(trainer, saved, checkpoint), saved.get("metrics", [])
 

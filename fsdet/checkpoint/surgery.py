@@ -26,7 +26,7 @@ _NEW_ROWS = {
     f"{CLASSIFIER}cbc.means": (0, 0),
     f"{CLASSIFIER}cbc.seen": (0, 0),
 }
-_RUNNING_WEIGHTS = f"{CLASSIFIER}weightings."  # they describe one training run, not the model
+_OF_ONE_RUN = (f"{CLASSIFIER}weightings.", f"{CLASSIFIER}further.")  # not of the model
 
 
 def new_classes(model: ModelFile, names: Sequence[str]) -> tuple[str, ...]:
@@ -91,7 +91,7 @@ def _extend(
         check_one_head(source)
     if not model.classes:
         raise UserError(f"{model.name} has had its predictor removed, so has no rows to keep.")
-    weights = {k: v for k, v in model.weights.items() if not k.startswith(_RUNNING_WEIGHTS)}
+    weights = {k: v for k, v in model.weights.items() if not k.startswith(_OF_ONE_RUN)}
     for key in _NEW_ROWS.keys() & weights.keys():
         if not (size := _rows_per_class(model, key)):
             continue

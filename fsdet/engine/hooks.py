@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from detectron2.engine import HookBase
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
+from fsdet.engine import run_folder
 from fsdet.files import write_text
 from fsdet.progress import progress_bar
 
@@ -50,22 +53,38 @@ class ClassWeights(HookBase):
 
 
 class Metrics(HookBase):
-    """`metrics.json` as Detectron2 writes it, a JSON object a line, but rewound on resuming."""
+    """Detectron2's `metrics.json` and TensorBoard's events, but both rewound on resuming."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, folder: Path) -> None:
+        self._path, self._events = folder / run_folder.METRICS, folder / run_folder.EVENTS
         self.rows: list[dict[str, float]] = []
 
     def before_train(self) -> None:
-        write_text(self._path, "".join(json.dumps(row) + "\n" for row in self.rows))
+        write_text(self._path, "")
+        self._events.parent.mkdir(exist_ok=True)
+        self._events.write_bytes(b"")
+        self._add_event(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        for row in self.rows:
+            self._write(row)
 
     def after_step(self) -> None:
         if _is_logged(self.trainer):
             latest = self.trainer.storage.latest_with_smoothing_hint(LOG_PERIOD)
             row = {name: float(value) for name, (value, _) in latest.items()}
             self.rows.append({"iteration": self.trainer.iter, **row})
-            with self._path.open("a") as stream:
-                stream.write(json.dumps(self.rows[-1]) + "\n")
+            self._write(self.rows[-1])
+
+    def _write(self, row: dict[str, float]) -> None:
+        with self._path.open("a") as stream:
+            stream.write(json.dumps(row) + "\n")
+        values = [{"tag": tag, "simple_value": row[tag]} for tag in row if tag != "iteration"]
+        event = Event(wall_time=time.time(), step=int(row["iteration"]), summary={"value": values})
+        self._add_event(event)
+
+    def _add_event(self, event: Event) -> None:
+        # TensorBoard's own file writer has a thread, which a full disk would kill unseen.
+        with self._events.open("ab") as stream:
+            RecordWriter(stream).write(event.SerializeToString())
 
 
 class Checkpoints(HookBase):

@@ -17,7 +17,7 @@ from fsdet.files import refuse_existing, write_json
 
 MODEL, CHECKPOINT, CONFIG = "model.pth", "checkpoint.pth", "config.yaml"
 METRICS, SHOTS, CLASS_WEIGHTS, LOG = "metrics.json", "shots.json", "class_weights.png", "log.txt"
-_IDENTITY = "run.json"
+EVENTS, _IDENTITY = "tensorboard/events.out.tfevents.fsdet", "run.json"
 
 
 def check_available(folder: Path, resume: bool, overwrite: bool) -> None:
@@ -64,7 +64,7 @@ def claim(folder: Path, identity: dict[str, str], resume: bool, overwrite: bool)
             _check_same_run(folder, identity)
         else:
             # The old model stays until the new one replaces it.
-            for name in (CHECKPOINT, SHOTS, CLASS_WEIGHTS, LOG):
+            for name in (CHECKPOINT, CONFIG, SHOTS, CLASS_WEIGHTS, LOG):
                 (folder / name).unlink(missing_ok=True)
             write_json(folder / _IDENTITY, identity)
 
@@ -79,11 +79,18 @@ def claim(folder: Path, identity: dict[str, str], resume: bool, overwrite: bool)
         yield
 
 
-def _check_same_run(folder: Path, identity: dict[str, str]) -> None:
+def saved_identity(folder: Path) -> dict[str, str]:
+    """What `claim` wrote in `folder`; empty if it holds no run."""
+    if not (folder / _IDENTITY).is_file():
+        return {}
     try:
-        saved = dict(json.loads((folder / _IDENTITY).read_bytes()))
+        return dict(json.loads((folder / _IDENTITY).read_bytes()))
     except (ValueError, TypeError):
         raise UserError(f"{folder / _IDENTITY} is damaged. Start again with --overwrite.") from None
+
+
+def _check_same_run(folder: Path, identity: dict[str, str]) -> None:
+    saved = saved_identity(folder)
     if changed := [part for part, digest in identity.items() if saved.get(part) != digest]:
         raise UserError(
             f"Cannot resume {folder}: the {' and '.join(changed)} changed since it started. "

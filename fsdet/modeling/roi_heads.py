@@ -146,17 +146,20 @@ class FewShotROIHeads(nn.Module):
                 features.index_select(0, foreground), classes[foreground]
             )
             rois, targets = torch.cat(boxes)[foreground], torch.cat(objects)
-            if any(example.hull_only is not None for example in examples):
-                # The target is the head's own box, at its own angle, fitted to the drawn hull.
-                own = self.coder.apply_deltas(deltas.detach(), rois)
-                fitted = fit_to_hulls(own, self.kind.hull(targets))
-                targets = fitted.where(torch.cat(hull_only)[:, None], targets)
             wanted = self.coder.get_deltas(rois, targets)
+            if any(example.hull_only is not None for example in examples):
+                to_hulls = self._deltas_to_hulls(rois, deltas.detach(), targets)
+                wanted = to_hulls.where(torch.cat(hull_only)[:, None], wanted)
             box_loss = F.smooth_l1_loss(deltas, wanted, beta=self.smooth_l1_beta, reduction="sum")
             return {
                 **self.classifier.losses(self.box_predictor, features, classes),
                 "loss_box_reg": box_loss * (self.box_loss_weight / workers.mean_length(classes)),
             }
+
+    def _deltas_to_hulls(self, rois: Tensor, deltas: Tensor, objects: Tensor) -> Tensor:
+        """Targets that fit the head's own boxes to the objects' hulls, and leave their angles."""
+        fitted = fit_to_hulls(self.coder.apply_deltas(deltas, rois), self.kind.hull(objects))
+        return torch.cat([self.coder.get_deltas(rois, fitted)[:, :4], deltas[:, 4:]], dim=1)
 
     def _sample(self, example: Example) -> tuple[Tensor, ...]:
         """Sampled candidates' indices, boxes and labels; the positives' objects and their flags."""

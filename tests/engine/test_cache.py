@@ -48,5 +48,8 @@ def test_weights_do_not_depend_on_where_features_were_kept(
         computed[name] = len(calls)
     assert computed["memory"] == computed["disk"] <= 10
     assert computed["nowhere"] == 32
-    kept = {path.name for path in (tmp_path / "disk").iterdir()} - {"class_weights.png"}
+    kept = {path.name for path in (tmp_path / "disk").iterdir()} - {
+        "class_weights.png",
+        "tensorboard",
+    }
     assert kept == {"model.pth", "config.yaml", "metrics.json", "log.txt", "shots.json", "run.json"}

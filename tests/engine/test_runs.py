@@ -9,6 +9,7 @@ import time
 
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from fsdet.engine.run_folder import claim
 from fsdet.engine.trainer import Trainer
@@ -28,9 +29,8 @@ def test_the_seed_decides_the_weights(train, base_model, tmp_path):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(scenes, base_model, tmp_path):
-    command = (
-        f"adapt --model {base_model} --data {scenes} --shots 2 SOLVER.MAX_ITER 45 CACHE.MEMORY_GB 0"
-    )
+    command = f"adapt --model {base_model} --data {scenes} --shots 2 --config-file hald"
+    command += " SOLVER.MAX_ITER 45 CACHE.MEMORY_GB 0"
     assert fsdet(f"{command} --out {tmp_path}/whole") == 0
     killed = f"{command} --out {tmp_path}/killed SOLVER.CHECKPOINT_PERIOD 1"
     process = subprocess.Popen([sys.executable, "-m", "fsdet", *killed.split()])
@@ -45,6 +45,12 @@ def test_a_killed_run_resumes_to_the_same_weights(scenes, base_model, tmp_path):
     assert same_weights(tmp_path / "whole" / "model.pth", tmp_path / "killed" / "model.pth")
     whole, resumed = ({p.name for p in (tmp_path / run).iterdir()} for run in ("whole", "killed"))
     assert whole == resumed
+
+    rows = map(json.loads, (tmp_path / "killed" / "metrics.json").read_text().splitlines())
+    events = EventAccumulator(str(tmp_path / "killed" / "tensorboard")).Reload()
+    logged = {event.step: event.value for event in events.Scalars("total_loss")}
+    assert logged == pytest.approx({row["iteration"]: row["total_loss"] for row in rows})
+    assert list(logged) == [19, 39, 44]
 
 
 @pytest.mark.parametrize("stop", [0, 3, 5])
