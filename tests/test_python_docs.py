@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fsdet.api import configuring
+from fsdet.api import adapting
 from fsdet.data.layers import read_layer
 from fsdet.data.loading import load_dataset
+from tests.tiny import TINY
 from tools.accuracy import map_scenes
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "python.md"
@@ -23,11 +24,13 @@ def test_the_examples_run(scenes, base_model, tmp_path, monkeypatch):
     scene = min(Path("maps").glob("*.tif"))
     scene.rename("scene.tif")
     scene.with_suffix(".geojson").rename("boxes.geojson")
-    full = configuring.fine_tuning_config
+    full = adapting.fine_tuning_config
     monkeypatch.setattr(
-        configuring,
+        adapting,
         "fine_tuning_config",
-        lambda base, file, options: full(base, file, [*options, "SOLVER.MAX_ITER", "2"]),
+        lambda base, file, options, boxes: full(
+            base, file, f"{'' if base else TINY} SOLVER.MAX_ITER 2".split(), boxes
+        ),
     )
 
     names = {}
@@ -39,6 +42,7 @@ def test_the_examples_run(scenes, base_model, tmp_path, monkeypatch):
     assert len(read_layer(Path("found.gpkg"), "found").ids) == len(found) > 0
     assert np.array_equal(base.predict(names["pixels"], min_score=0.05).polygons, found.polygons)
     assert names["both"].classes == (*base.classes, "airplane", "hangar")
+    assert names["fresh"].classes == ("hangar",)
     assert Path("runs/report/report.html").is_file() and names["scores"].novel_ap50 is not None
 
 

@@ -16,7 +16,7 @@ from fsdet.geometry.pooling import pool
 from fsdet.modeling.box_head import ChannelsLastBoxHead
 from fsdet.modeling.classifier import Classifier
 from fsdet.modeling.example import Example
-from fsdet.modeling.matching import match, sample, spare_ignored
+from fsdet.modeling.matching import Overlap, match, sample, spare_ignored
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY, FastRCNNOutputLayers
 
 SECOND_LOOK = 0.02  # the least score from the first pass that earns a second
@@ -96,7 +96,8 @@ class FewShotROIHeads(nn.Module):
 
     def set_candidates(self, example: Example, proposals: Tensor) -> None:
         """Make the proposals, and the objects themselves, the RoIs that training draws from."""
-        objects, overlap = example.boxes, self.kind.overlap
+        objects = example.boxes
+        overlap: Overlap = self.kind.overlap
         if example.hull_only is not None:
             # Such an object's row carries a flag, and its own box would suggest an angle of 0.
             objects = torch.cat([objects, example.hull_only[:, None]], dim=1)

@@ -52,7 +52,7 @@ def test_classes_added_from_their_own_boxes_leave_the_old_ones_exactly(
         assert model.classes == (*before.classes, *labels.classes)
         assert found(model, image, before.classes) == found(before, image, None) != []
 
-    # The papers' methods train the model's own head, and keep an added one that they lack shots for.
+    # The papers' methods train the model's own head, and keep an added one that has no shots.
     cfg = fine_tuning_config(model, "hald", ["SOLVER.MAX_ITER", "2"])
     tuned = adapt(cfg, model, load_dataset(scenes, "train"), tmp_path / "hald")
     assert len(tuned.config.MODEL.ADDED_HEADS) == 1

@@ -45,7 +45,7 @@ def teach(dataset: Dataset, record: Record, name: str, args: argparse.Namespace)
 
     rest = [item | {"difficult": item["difficult"] or item in drawn} for item in objects]
     mapped = record | {"file_name": str(scene), "image_id": "scene", "annotations": rest}
-    truth = replace(dataset, records=[mapped], classes=(name,))  # type: ignore[list-item]
+    truth = replace(dataset, records=[mapped], classes=(name,))
     tally = score(read_results(found, truth), truth, thresholds=0.0).tally("all")
     return Counter(
         rest=tally.objects, hits=tally.found, false=tally.false_alarms or 0, seconds=round(seconds)

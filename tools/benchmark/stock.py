@@ -41,18 +41,18 @@ def stock_model(cfg: CfgNode) -> GeneralizedRCNN:
     return detector.to(choose_device(model.DEVICE))
 
 
-def stock_stepper(
-    cfg: CfgNode, model: GeneralizedRCNN
-) -> Callable[[list[dict]], dict[str, Tensor]]:
-    """A function that takes one SGD step on a batch, and returns its losses."""
+def stock_stepper(cfg: CfgNode, model: GeneralizedRCNN) -> Callable[..., dict[str, Tensor]]:
+    """A function that takes one SGD step on a batch, at any rate, and returns its losses."""
     solver = cfg.SOLVER
     groups = [
-        {"params": [p for p in part.parameters() if p.requires_grad], "lr": solver.BASE_LR * rate}
+        {"params": [p for p in part.parameters() if p.requires_grad], "multiplier": rate}
         for part, rate in _parts(cfg, model)
     ]
     optimizer = torch.optim.SGD(groups, momentum=solver.MOMENTUM, weight_decay=solver.WEIGHT_DECAY)
 
-    def step(batch: list[dict]) -> dict[str, Tensor]:
+    def step(batch: list[dict], rate: float = solver.BASE_LR) -> dict[str, Tensor]:
+        for group in optimizer.param_groups:
+            group["lr"] = rate * group["multiplier"]
         with EventStorage():
             losses = model.train()(batch)
         optimizer.zero_grad()
