@@ -6,6 +6,7 @@ PyTorch and Detectron2 are imported only where they are used, so that other netw
 import logging
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias, Unpack
 
@@ -29,6 +30,7 @@ from fsdet.inference.predictor import Predictor
 from fsdet.progress import progress_bar
 
 if TYPE_CHECKING:
+    from fsdet.api.exporting.judging import Comparison
     from fsdet.checkpoint.model_file import ModelFile
 
 log = logging.getLogger(__name__)
@@ -187,6 +189,30 @@ class Detector:
             dataset = to_dataset(data, "eval", self.card, Path(folder), labels)
             return evaluation.of_model(self, dataset).scores
 
+    def export(
+        self,
+        path: str | Path,
+        *,
+        int8: Data | None = None,
+        metric: MetricName = "voc07",
+        max_loss: float = 1.0,
+        overwrite: bool = False,
+        **labels: Unpack[LabelOptions],
+    ) -> "Comparison | None":
+        """Write ONNX, as `fsdet export` does. `int8` is the data to calibrate and judge on."""
+        from fsdet.api.exporting.calibration import split_data
+        from fsdet.api.exporting.writing import Int8, export
+
+        with tempfile.TemporaryDirectory() as folder:
+            how = None
+            if int8 is not None:
+                is_bare = isinstance(int8, str | Path) and not {"subset", "images"} & labels.keys()
+                read = partial(
+                    to_dataset, int8, card=self.card, folder=Path(folder), options=labels
+                )
+                how = Int8(split_data(str(int8) if is_bare else None, read), metric, max_loss)
+            return export(self, Path(path).expanduser(), how, overwrite)
+
     def detect_dataset(self, dataset: Dataset) -> Detections:
         """Every detection that scoring takes, on each of the dataset's images."""
         dataset, digests = check_images(dataset, self.card.imagery.bands)
@@ -218,6 +244,10 @@ class Detector:
 
 def _read_model(path: Path, options: Sequence[str]) -> "ModelFile | LoadedModel":
     """The one place that tells kinds of model file apart. Any other gives a `LoadedModel`."""
+    if path.suffix.lower() == ".onnx":
+        from fsdet.api.exporting.loading import load_exported
+
+        return load_exported(path, options)
     from fsdet.checkpoint.model_file import ModelFile
 
     return ModelFile.load(path)

@@ -106,6 +106,8 @@ class ModelFile:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        if path.suffix.lower() == ".onnx":
+            raise UserError(f"{path} can only predict. Use the .pth that it came from.")
         return cls.from_content(read_tensor_file(path), path)
 
     @classmethod

@@ -40,6 +40,8 @@ def run(work: Callable[[], object], program: str) -> int:
     except UserError as error:
         return _fail(program, str(error))
     except ModuleNotFoundError as error:
+        if error.name in ("onnx", "onnxruntime"):
+            return _fail(program, f"{error}. Install it: pip install onnx onnxruntime")
         if not (error.name or "").startswith("detectron2"):
             raise
         return _fail(program, _NO_DETECTRON2)

@@ -17,6 +17,7 @@ _COMMANDS = (
     "predict",
     "sweep",
     "import_",
+    "export",
 )
 
 

@@ -11,7 +11,7 @@ from fsdet.data.formats import FORMATS
 from fsdet.data.formats.base import LabelFormat
 from fsdet.data.image_files import is_image, is_image_folder
 from fsdet.data.records import BoxKindName
-from fsdet.data.subsets import standard_subset
+from fsdet.data.subsets import NoLabels, standard_subset
 from fsdet.errors import UserError
 
 MAX_FILES = 2_000_000
@@ -59,7 +59,7 @@ def find_label_files(data: Path, tree: Tree, boxes: BoxKindName) -> LabelFiles:
             return LabelFiles(fitting[0], [data])
     if not formats:
         known = ", ".join(sorted((format.name for format in FORMATS), key=str.lower))
-        raise UserError(f"{data} holds no labelled object in a known format ({known}).")
+        raise NoLabels(f"{data} holds no labelled object in a known format ({known}).")
     chosen = next((format for format in formats if format.boxes == boxes), formats[0])
 
     # Files that are all empty or broken show no format, but their place does: labels/val

@@ -18,6 +18,10 @@ _STANDARD = {name: name for name in ("trainval", "train", "val", "test")}
 _STANDARD |= {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
+class NoLabels(UserError):
+    """What was asked for has no labels at all, as opposed to faulty ones."""
+
+
 @dataclass
 class Subset:
     label_files: list[Path] = field(default_factory=list)
@@ -112,7 +116,7 @@ def choose_subsets(
         if all(name in labelled for name in names):
             return names
     missing = repr(wanted) if wanted else "to train on" if purpose == "train" else "to score on"
-    raise UserError(
+    raise NoLabels(
         f"{data} has no labelled subset {missing}. "
         f"Pass --subset with one of: {', '.join([*sorted(labelled), 'all'])}."
     )

@@ -1,0 +1,77 @@
+"""An exported file, ready to predict, without PyTorch or Detectron2."""
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fsdet.checkpoint.card import ModelCard
+from fsdet.errors import UserError
+from fsdet.inference.network import LoadedModel
+from fsdet.inference.onnx_file import read_exported
+from fsdet.inference.onnx_network import OnnxNetwork
+
+# The keys that act outside the graph: each one's field of `Imagery`, and its least value.
+_PIXELS = {
+    "INPUT.TILE.SIZE": ("tile_size", 0),
+    "INPUT.TILE.OVERLAP": ("tile_overlap", 0),
+    "INPUT.MIN_SIZE_TEST": ("short_side", 0),
+    "INPUT.MAX_SIZE_TEST": ("max_side", 1),
+}
+_SCALES, _FLOOR = "INPUT.TILE.SCALES", "MODEL.ROI_HEADS.SCORE_THRESH_TEST"
+
+
+def load_exported(path: Path, options: Sequence[str] = ()) -> LoadedModel:
+    """`options` are KEY VALUE pairs."""
+    if len(options) % 2:
+        raise UserError(f"Options come as KEY VALUE pairs, but these are odd: {' '.join(options)}")
+    graph, card = read_exported(path)
+    for key, text in zip(options[::2], options[1::2], strict=True):
+        card = _with_option(card, key, text)
+    if not (imagery := card.imagery).tile_size:
+        card = replace(card, imagery=replace(imagery, crowd=0))
+    elif imagery.tile_overlap > 0.75 * imagery.tile_size:
+        raise UserError(
+            f"INPUT.TILE.OVERLAP is {imagery.tile_overlap}, and must be at most three quarters "
+            "of INPUT.TILE.SIZE."
+        )
+    return LoadedModel(card, OnnxNetwork(graph, card.name))
+
+
+def _with_option(card: ModelCard, key: str, text: str) -> ModelCard:
+    def require(holds: bool, wanted: str) -> None:
+        if not holds:
+            raise UserError(f"{key} is {text}, and for {card.name} must be {wanted}.")
+
+    if key == "MODEL.DEVICE":
+        require(text in ("cpu", "auto"), "cpu; the .pth runs on a GPU")
+        return card
+    value = _literal(text)
+    if key == _FLOOR:
+        require(_is_number(value) and 0 <= value <= 1, "from 0 to 1")
+        return replace(card, scoring_floor=value)
+    if key == _SCALES:
+        scales = tuple(value) if isinstance(value, list | tuple) else (value,)
+        require(bool(scales) and all(_is_number(s) and s > 0 for s in scales), "positive numbers")
+        return replace(card, imagery=replace(card.imagery, tile_scales=scales))
+    if key in _PIXELS:
+        field, least = _PIXELS[key]
+        require(type(value) is int and value >= least, f"a whole number from {least}")
+        return replace(card, imagery=replace(card.imagery, **{field: value}))
+    raise UserError(
+        f"{key} cannot be set for {card.name}, whose graph was fixed by `fsdet export`. "
+        f"These can: {', '.join([*_PIXELS, _SCALES, _FLOOR])}."
+    )
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)

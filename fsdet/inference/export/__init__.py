@@ -1,0 +1,5 @@
+"""A model as one ONNX graph, from a tile's pixels to its detections.
+
+The graph is a trace of the model's own code. These files restate only what a trace cannot follow:
+steps that depend on the tile's size or loop over the data.
+"""
