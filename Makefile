@@ -12,7 +12,7 @@ ARGS =
 # These would bring another Python's packages into the environment.
 unexport PYTHONPATH PYTHONHOME
 
-.PHONY: demo test bench env
+.PHONY: demo test bench bench-scene env
 
 demo: env
 	$(BIN)/fsdet demo --out "$(OUT)" --overwrite$(if $(DATA), --data "$(DATA)")$(if $(NOVEL), --novel "$(NOVEL)")
@@ -26,9 +26,15 @@ test: env
 bench: env .peers/oriented_det
 	PYTHONPATH=.peers $(BIN)/python -m tools.benchmark $(ARGS)
 
-# The benchmark's other peer, kept out of the environment and run on the same PyTorch.
+bench-scene: env .peers/sahi
+	PYTHONPATH=.peers $(BIN)/python -m tools.benchmark.scene_speed $(ARGS)
+
+# The benchmarks' other peers, kept out of the environment and run on the same PyTorch.
 .peers/oriented_det: | env
 	$(BIN)/python -m pip install --quiet --no-deps --target .peers oriented-det==0.4.1
+
+.peers/sahi: | env
+	$(BIN)/python -m pip install --quiet --no-deps --target .peers sahi==0.12.8
 
 env:
 	@$(PYTHON) tools/make_env.py $(BUILD)
