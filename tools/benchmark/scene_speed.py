@@ -24,7 +24,7 @@ from fsdet.checkpoint.model_file import ModelFile
 from fsdet.cli import console
 from fsdet.data.imagery import read_image
 from fsdet.data.loading import load_dataset
-from fsdet.data.names import class_key
+from fsdet.data.names import resolve_names
 from fsdet.data.records import Dataset, Record
 from fsdet.data.scenes import generate_scenes
 from fsdet.data.zooms import Zoom
@@ -98,7 +98,9 @@ def timed(*words: object) -> tuple[float, float]:
 def run(args: argparse.Namespace, folder: Path) -> None:
     check_has_peer(file := ModelFile.load(args.model))
     data = args.data or generate_scenes(folder / "scenes", train=64, test=100)
-    labels = mosaic(load_dataset(data, "eval"), args.side, scene := folder / "scene.tif")
+    source = load_dataset(data, "eval")
+    known = resolve_names(file.classes, source.classes, source.source)
+    labels = mosaic(source, args.side, scene := folder / "scene.tif")
     if not (int8 := args.int8):
         int8 = folder / "int8.onnx"
         timed("fsdet", "export", "--model", args.model, "--out", int8, "--int8", "--data", data)
@@ -111,11 +113,11 @@ def run(args: argparse.Namespace, folder: Path) -> None:
         "fsdet, int8": [*predict, "--model", int8],
     }
     times: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
-    aps, known = {}, set(map(class_key, file.classes))
+    aps = {}
     for _, (name, command) in itertools.product(range(args.rounds), commands.items()):
         times[name].append(timed(*command))
         by_class = score(read_results(out, labels), labels, metric="voc12").classes
-        aps[name] = [ap for c, ap in by_class.items() if ap is not None and class_key(c) in known]
+        aps[name] = [ap for c, ap in by_class.items() if ap is not None and c in known]
         out.unlink()
 
     seconds = {name: list(map(median, zip(*own, strict=True))) for name, own in times.items()}
