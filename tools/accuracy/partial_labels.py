@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -12,12 +13,10 @@ from affine import Affine
 from tabulate import tabulate
 
 from fsdet.cli import arguments, console
-from fsdet.cli.main import main as fsdet
 from fsdet.data.imagery import read_image
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import resolve_names
 from fsdet.data.records import Dataset, Record
-from fsdet.errors import UserError
 from fsdet.evaluation.results import read_results
 from fsdet.evaluation.scoring import score
 from tools.accuracy.map_scenes import ORIGIN, write_geojson, write_geotiff
@@ -53,8 +52,8 @@ def teach(dataset: Dataset, record: Record, name: str, args: argparse.Namespace)
 
 
 def _run(*words: object) -> None:
-    if fsdet([*map(str, words), "--overwrite"]):
-        raise UserError(f"fsdet {words[0]} failed.")
+    command = [sys.executable, "-m", "fsdet", *map(str, words), "--overwrite"]
+    subprocess.run(command, check=True, stdout=sys.stderr)
 
 
 def run(args: argparse.Namespace) -> None:
