@@ -222,6 +222,10 @@ class FewShotROIHeads(nn.Module):
             boxes, second = self.judge_as(example, boxes, classes)
             scores = (first * second).sqrt()
             boxes, scores, classes = (column[scores > floor] for column in (boxes, scores, classes))
+        # Oriented boxes are not clipped, and one off the image has pooled nothing but zeros.
+        left, top, right, bottom = self.kind.hull(boxes).unbind(dim=1)
+        shown = (right > 0) & (bottom > 0) & (left < example.size[1]) & (top < example.size[0])
+        boxes, scores, classes = boxes[shown], scores[shown], classes[shown]
         kept = self.kind.nms(boxes, scores, classes, self.nms_threshold)[: self.max_detections]
         kept = kept[(self.kind.sides(boxes[kept]) > 0).all(dim=1)]
         if self.passes == 2:

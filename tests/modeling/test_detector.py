@@ -111,3 +111,11 @@ def test_every_one_of_thousands_of_objects_is_a_positive():
     example = model.extract(made_up_input(0, (1024, 1024), objects=3000, boxes="oriented"))
     model.precompute(example)
     assert set(example.candidate_matches.objects.tolist()) == set(range(3000))
+
+
+def test_an_oriented_box_off_the_image_is_no_detection():
+    model = tiny_model(tiny_config("small oriented")).eval()
+    example = model.extract(made_up_input(0, (96, 128)))
+    proposals = torch.tensor([[x, 40.0, 30, 20, 10] for x in (-90, -5, 60, 300)])
+    boxes, _, _ = model.roi_heads.detect(example, proposals, floor=0)
+    assert sorted(set(boxes[:, 0].div(5).round().tolist())) == [-1, 12]
