@@ -1,15 +1,14 @@
 """The one way in to labels: a folder, a label file or a registered name."""
 
-import gc
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.formats.base import Choices
+from fsdet.data.formats.parsing import collector_paused
 from fsdet.data.reading import read_labels
 from fsdet.data.records import BoxKindName, Coverage, Dataset
 from fsdet.data.registered import NAME_FORM, parse_name, read_registered
@@ -52,7 +51,7 @@ def load_dataset(
         raise UserError("The name given for every object is empty.")
     choices = Choices(boxes or "upright", class_name, class_field, layer)
     place = None if images is None else Path(images).expanduser()
-    with _collector_paused():
+    with collector_paused():
         dataset = _read(str(data), purpose, subset, place, choices)
     if purpose != "inspect":
         dataset.refuse_fatal_problems()
@@ -61,18 +60,6 @@ def load_dataset(
     if rename:
         dataset = rename_classes(dataset, rename)
     return replace(set_background_apart(dataset), coverage=coverage or dataset.coverage)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Records hold no cycles, and searching them again and again as they pile up is slow."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _read(

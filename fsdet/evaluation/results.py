@@ -1,16 +1,15 @@
 """Result files: ours (.json, .csv), COCO's, map layers, and folders of VOC's or DOTA's."""
 
-import gc
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fsdet.data.formats.parsing import (
     FileFault,
+    collector_paused,
     for_each_line,
     numbers,
     parse_file,
@@ -39,19 +38,7 @@ def write_results(detections: Detections, path: Path) -> None:
     write_text(path, csv_text(detections) if suffix == ".csv" else _json_text(detections))
 
 
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Searching millions of fresh lists for cycles would take as long as parsing them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_cycle_collection()
+@collector_paused()
 def read_results(path: Path, dataset: Dataset, layer: str | None = None) -> Detections:
     """The detections in a file or folder. `dataset` explains COCO's ids and map coordinates."""
     if not path.exists():

@@ -4,9 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 
-from fsdet.data.formats.parsing import MAX_JSON_BYTES, FileFault, numbers, read_bytes
+from fsdet.data.formats.parsing import MAX_JSON_BYTES, FileFault, numbers
+from fsdet.data.formats.tables import read_table
 from fsdet.evaluation.detections import Detections, Row
 
 COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
@@ -28,43 +30,23 @@ def csv_text(detections: Detections) -> str:
 
 def read_csv(path: Path) -> Detections:
     """Columns are found by name, so they may be reordered, or stand among others."""
-    try:
-        return Detections.from_rows(_rows(read_bytes(path, MAX_JSON_BYTES).decode("utf-8-sig")))
-    except UnicodeDecodeError as error:
-        raise FileFault("not UTF-8 text; save it as CSV UTF-8") from error
-    except csv.Error as error:
-        raise FileFault(f"not valid CSV ({error})") from error
+    return Detections.from_rows(_rows(path))
 
 
-def _rows(text: str) -> Iterator[Row]:
-    header = re.search(r"""[,;\t][ "]*[xy][1-4]\b""", text, re.IGNORECASE)
-    delimiter = header[0][0] if header else ","
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    # Whatever stands above the header is a title.
-    for cells in reader:
-        names = [cell.strip().lower() for cell in cells]
-        if set(COLUMNS) <= set(names):
-            break
-    else:
-        raise FileFault(f"no row names the columns {', '.join(COLUMNS)}")
-    positions = [names.index(column) for column in COLUMNS]
+def _rows(path: Path) -> Iterator[Row]:
+    def is_header(cells: list[str]) -> bool:
+        return set(COLUMNS) <= set(map(str.lower, cells))
 
-    for cells in reader:
-        if not "".join(cells).strip():
-            continue
+    header, table = read_table(path, is_header, ", ".join(COLUMNS), MAX_JSON_BYTES)
+    pick = itemgetter(*map([name.lower() for name in header].index, COLUMNS))
+    for line, cells in table:
+        image, name, *values = pick(cells)
         try:
-            if len(cells) <= max(positions) or "".join(cells[len(names) :]).strip():
-                raise FileFault(f"{len(cells)} cells, where the header has {len(names)}")
-            image, name, *values = (cells[position] for position in positions)
             score, *corners = numbers(values)
         except FileFault as error:
-            raise FileFault(f"line {reader.line_num}: {error}") from error
-        yield _restore(image), _restore(name), score, corners
+            raise FileFault(f"line {line}: {error}") from error
+        yield image, name, score, corners
 
 
 def protect(text: str) -> str:
     return f"'{text}" if _NEEDS_APOSTROPHE.match(text) else text
-
-
-def _restore(cell: str) -> str:
-    return cell.strip().removeprefix("'")

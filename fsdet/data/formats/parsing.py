@@ -1,5 +1,6 @@
 """From files to lines, elements and numbers, for every format."""
 
+import gc
 import json
 import math
 import os
@@ -50,6 +51,18 @@ def within(place: str) -> Iterator[None]:
         yield
     except FileFault as error:
         raise FileFault(f"{place}: {error}") from error
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """What is parsed holds no cycles, and searching it for them would take as long as parsing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def listing(items: Sequence[object], limit: int = 50) -> str:
