@@ -10,6 +10,7 @@ import numpy as np
 
 from fsdet.checkpoint.card import ModelCard
 from fsdet.data.imagery import image_size, read_image
+from fsdet.data.layers import require_drivers
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.label_files import LABEL_FORMATS, LabelFormatName, check_labels, write_labels
@@ -61,6 +62,7 @@ class Output:
         """Refuse images that do not suit it. Returns where each one's picture goes, if any."""
         pictures = {}
         if self._suffix in MAP_SUFFIXES:
+            require_drivers(self.path)
             for image in images:
                 place_of(image)
         elif self.format in LABEL_FORMATS:

@@ -66,12 +66,17 @@ def _layer_names(source: str, path: Path) -> list[str]:
         raise UserError(f"{path} is not a readable map layer ({error}).") from error
 
 
-def _vetted(path: Path) -> str:
-    """What to hand to GDAL so that it reads the file as the format that its suffix names."""
+def require_drivers(path: Path) -> None:
+    """Call before importing pyogrio to read or write `path`."""
     # rasterio goes first: outside an activated conda environment it finds PROJ's data quietly,
     # whereas pyogrio prints an error on the way.
     if not has_driver("GTiff") or importlib.util.find_spec("pyogrio") is None:
         raise UserError(f"{path} is a map layer. {INSTALL_MAPS}.")
+
+
+def _vetted(path: Path) -> str:
+    """What to hand to GDAL so that it reads the file as the format that its suffix names."""
+    require_drivers(path)
     if not path.is_file():
         raise UserError(f"{path} does not exist, or is not a file.")
     suffix = path.suffix.lower()

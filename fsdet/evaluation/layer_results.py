@@ -1,26 +1,36 @@
 """Detections from a map layer, back in the pixels of the images that they lie on."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import shapely
 
-from fsdet.data.formats.parsing import FileFault, numbers
+from fsdet.data.formats.parsing import FileFault, listing, numbers
 from fsdet.data.georeference import Layer, read_layer, require_georeference
 from fsdet.data.records import Dataset
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
-from fsdet.evaluation.pairing import image_positions
+from fsdet.evaluation.pairing import image_positions, names_a_record
+
+log = logging.getLogger(__name__)
 
 
 def read_layer_results(path: Path, dataset: Dataset, layer_name: str | None = None) -> Detections:
-    """A feature is on the image that its `image` field names, else on any under its centre."""
+    """A feature is on the image that its `image` field names, else on any under its centre.
+
+    A layer that names none of the data's images is of the same ground in other files.
+    """
     layer = read_layer(path, layer_name, flag="--predictions-layer")
     if not len(layer.ids):
         return Detections.from_rows([])
-    found = _in_map_coordinates(layer)
-    named = image_positions(found, dataset.records, dataset.source) if all(found.images) else None
+    found, named = _in_map_coordinates(layer), None
+    if all(found.images) and (in_data := names_a_record(found, dataset.records)).any():
+        if others := sorted(set(found.images[~in_data].tolist())):
+            log.warning("Not scored, for lack of labels: %s.", listing(others, 5))
+        found = found[in_data]
+        named = image_positions(found, dataset.records, dataset.source)
     parts = []
     for position, record in enumerate(dataset.records):
         part = found if named is None else found[named == position]

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from fsdet.data.georeference import WGS84, Georeference, require_georeference
-from fsdet.data.layers import layer_names
+from fsdet.data.layers import layer_names, require_drivers
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.files import atomic_write, refuse_existing
@@ -58,16 +58,17 @@ def write_layer(
     detections: Detections, path: Path, layer: str | None = None, images: Sequence[Path] = ()
 ) -> None:
     """A GeoPackage takes the first image's CRS. `images` are all those that were searched."""
+    require_drivers(path)
     import pyogrio.raw
 
-    searched = list(dict.fromkeys(map(str, images or detections.images.tolist())))
+    searched = images or detections.images[:1].tolist()
     is_package = path.suffix.lower() == ".gpkg"
     crs = place_of(searched[0]).crs.to_wkt() if is_package and searched else WGS84
     fields = {
         "class": detections.classes.astype(object),
         "score": detections.scores.round(6),
         **dict(zip(("length_m", "width_m", "heading"), _measures(detections), strict=True)),
-        **({"image": detections.images.astype(object)} if len(searched) > 1 else {}),
+        "image": detections.images.astype(object),
     }
     shapes = shapely.to_wkb(detections.to_shapely(crs))
     with atomic_write(path) as stream, tempfile.TemporaryDirectory() as folder:

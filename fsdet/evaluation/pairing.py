@@ -83,6 +83,12 @@ def image_positions(detections: Detections, records: Sequence[Record], source: s
     return np.array(_find_images(names, records, source), dtype=int)[rows]
 
 
+def names_a_record(detections: Detections, records: Sequence[Record]) -> np.ndarray:
+    """(N,) bool: whether each detection's image is among `records`."""
+    names, rows = _distinct(detections.images)
+    return np.array(list(map(bool, _candidates(names, records).values())), dtype=bool)[rows]
+
+
 def class_thresholds(thresholds: Mapping[str, float] | float, names: Sequence[str]) -> list[float]:
     """One for each of `names`, from one for all or one by class. A class without one has 0."""
     if not isinstance(thresholds, Mapping):
@@ -99,14 +105,14 @@ def places_in_groups(groups: np.ndarray) -> np.ndarray:
     return places
 
 
-def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
-    """The position in `records` of each name: an image's id, path, file name or stem.
+def _candidates(names: Sequence[str], records: Sequence[Record]) -> dict[str, list[int]]:
+    """The positions in `records` that each name fits: an image's id, path, file name or stem.
 
     A path belongs to the record whose own path ends most like it, so data may have moved.
     """
     by_id = {record["image_id"]: position for position, record in enumerate(records)}
     if all(name in by_id for name in names):
-        return [by_id[name] for name in names]
+        return {name: [by_id[name]] for name in names}
 
     by_ending = defaultdict(list)
     for position, record in enumerate(records):
@@ -118,7 +124,12 @@ def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -
             return [by_id[name]]
         return next((by_ending[end] for end in _endings(name) if end in by_ending), [])
 
-    found = {name: candidates(name) for name in names}
+    return {name: candidates(name) for name in names}
+
+
+def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
+    """The one position in `records` of each name."""
+    found = _candidates(names, records)
     if unknown := [name for name in names if not found[name]]:
         raise UserError(
             f"{source} lacks {len(unknown)} of the {len(names)} images with detections, such as "

@@ -48,13 +48,21 @@ def write_layer(path, shapes, crs=UTM, **columns):
 
 
 @pytest.mark.parametrize(("name", "crs"), [("found.gpkg", UTM), ("found.geojson", "EPSG:4326")])
-@pytest.mark.parametrize("images", [{}, {"image": ["in/a.tif", "in/b.tif"]}])
+@pytest.mark.parametrize(
+    "images", [{}, {"image": ["in/a.tif", "in/b.tif"]}, {"image": ["mosaic.vrt"] * 2}]
+)
 def test_a_layer_comes_back_in_its_images_pixels(dataset, tmp_path, name, crs, images):
     fields = {"class": ["ship", "tank"], "score": [0.9, 0.8], **images}
     path = write_layer(tmp_path / name, [("a", BOX), ("b", TURNED)], crs, **fields)
     found = read_results(path, dataset)
     assert (found.images.tolist(), found.scores.tolist()) == (["a", "b"], [0.9, 0.8])
     np.testing.assert_allclose(found.polygons, [corners(BOX), corners(TURNED)], atol=0.05)
+
+
+def test_a_layer_may_cover_more_scenes_than_the_labels(dataset, tmp_path):
+    fields = {"class": ["ship"] * 2, "score": [0.9, 0.8], "image": ["a_in_winter.tif", "a.tif"]}
+    path = write_layer(tmp_path / "found.gpkg", [("a", BOX), ("a", FAR)], **fields)
+    assert read_results(path, dataset).scores.tolist() == [0.8]
 
 
 @pytest.mark.parametrize(

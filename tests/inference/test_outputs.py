@@ -1,6 +1,7 @@
 """Map layers, label files and resuming, through the command with a stand-in network."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -52,8 +53,8 @@ def test_a_geopackage_keeps_the_crs_and_geojson_is_in_wgs_84(predict, tmp_path):
     back = Transformer.from_crs(4326, UTM, always_xy=True).transform(*shape.exterior.xy)
     assert "crs" not in content and shape.exterior.is_ccw
     assert shapely.Polygon(np.transpose(back)).hausdorff_distance(ground(*SHIP)) < 0.001
-    assert list(feature["properties"]) == ["class", "score", "length_m", "width_m", "heading"]
-    assert list(feature["properties"].values())[2:] == pytest.approx([40, 10, 90], rel=1e-3)
+    assert " ".join(feature["properties"]) == "class score length_m width_m heading image"
+    assert list(feature["properties"].values())[2:5] == pytest.approx([40, 10, 90], rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +86,28 @@ def test_scenes_in_two_systems_share_a_layer_and_are_named(predict, tmp_path):
     assert layer.columns["image"].tolist() == ["a.tif", "b.tif"]
     centre = Transformer.from_crs(4326, UTM, always_xy=True).transform(*grid @ (140, 210))
     assert layer.geometries[1].centroid.distance(shapely.Point(centre)) < 0.01
+
+
+def test_a_layer_of_one_scene_comes_back_as_labels_from_any_folder(predict, tmp_path):
+    write_raster(tmp_path / "winter.tif", paint(300, 300))
+    for layer in ("found.gpkg", "out/found.geojson"):
+        assert predict(f"a.tif --out {layer}") == 0
+        assert [r["file_name"] for r in load_dataset(layer, "train").records] == ["a.tif"]
+        (record,) = load_dataset(layer, "train", images="winter.tif").records
+        assert record["image_id"] == "winter"
+
+
+def test_saving_a_layer_first_of_all_prints_nothing(tmp_path):
+    code = "import fsdet, sys; fsdet.Detections.from_rows([]).save(sys.argv[1])"
+    command = [sys.executable, "-c", code, tmp_path / "found.gpkg"]
+    bare = {key: value for key, value in os.environ.items() if not key.startswith("PROJ_")}
+    assert subprocess.run(command, capture_output=True, check=True, env=bare).stderr == b""
+
+
+def test_a_missing_layer_driver_is_named_before_any_work(predict, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "pyogrio", None)
+    assert predict("a.tif --out found.gpkg") == 2 and predict.network.seen == []
+    assert "Install the maps extra" in capsys.readouterr().err
 
 
 def test_a_geopackages_other_layers_are_never_touched(predict, tmp_path):
