@@ -5,7 +5,8 @@ PyTorch and Detectron2 are imported only where they are used, so that other netw
 
 import logging
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias, Unpack
@@ -14,7 +15,7 @@ import numpy as np
 import shapely
 
 from fsdet.api.evaluating import Evaluation, score_as_model
-from fsdet.api.labels import AdaptOptions, Data, LabelOptions, to_dataset
+from fsdet.api.labels import AdaptOptions, Data, LabelOptions, Labels, to_dataset
 from fsdet.data.georeference import read_area
 from fsdet.data.imagery import check_images
 from fsdet.data.names import resolve_names
@@ -173,6 +174,8 @@ class Detector:
         metric: MetricName = "voc07",
         *,
         min_score: float | None = None,
+        scale: float | None = None,
+        bands: Sequence[int] = (),
         area: str | Path | None = None,
         area_layer: str | None = None,
         out: str | Path | None = None,
@@ -184,9 +187,15 @@ class Detector:
         `area` is a map layer of fully labelled ground, and `out` a folder for `report.html`.
         """
         area, out = (Path(path) if path else None for path in (area, out))
-        evaluation = Evaluation(metric, (), min_score, area, area_layer, out, overwrite)
+        evaluation = Evaluation(
+            metric, (), min_score, area, area_layer, out, overwrite, scale, bands
+        )
+        card = self.card
+        if bands and not isinstance(data, str | Path | Dataset) and _has_only_arrays(data):
+            card = replace(card, imagery=replace(card.imagery, bands=tuple(bands)))
+            evaluation = replace(evaluation, bands=())  # arrays are saved in those colours
         with tempfile.TemporaryDirectory() as folder:
-            dataset = to_dataset(data, "eval", self.card, Path(folder), labels)
+            dataset = to_dataset(data, "eval", card, Path(folder), labels)
             return evaluation.of_model(self, dataset).scores
 
     def export(
@@ -213,13 +222,23 @@ class Detector:
                 how = Int8(split_data(str(int8) if is_bare else None, read), metric, max_loss)
             return export(self, Path(path).expanduser(), how, overwrite)
 
-    def detect_dataset(self, dataset: Dataset) -> Detections:
-        """Every detection that scoring takes, on each of the dataset's images."""
-        dataset, digests = check_images(dataset, self.card.imagery.bands)
+    def detect_dataset(
+        self,
+        dataset: Dataset,
+        scale: float | None = None,
+        bands: Sequence[int] = (),
+        areas: Mapping[str, shapely.Geometry] | None = None,
+    ) -> Detections:
+        """Every detection that scoring takes. `areas` are in pixels, by image id."""
+        dataset, digests = check_images(dataset, bands or self.card.imagery.bands)
         trained_on = set(self.card.trained_on)
         if seen := sum(digest in trained_on for digest in digests):
             log.warning("The model trained on %d of these %d images.", seen, len(digests))
-        plans = {record["image_id"]: self.plan(record["file_name"]) for record in dataset.records}
+        files = {record["image_id"]: record["file_name"] for record in dataset.records}
+        plans = {
+            name: self.plan(file, scale=scale, bands=bands, area=(areas or {}).get(name))
+            for name, file in files.items()
+        }
         total, floor = sum(plan.tile_count for plan in plans.values()), self.card.scoring_floor
         with progress_bar(total=total, desc="Detecting", unit="tile") as bar:
             return Detections.concatenate(
@@ -240,6 +259,11 @@ class Detector:
     def _named(self, found: Found, image: str) -> Detections:
         names = np.array(self.classes)[found.classes]
         return Detections.from_columns([image] * len(names), names, found.scores, found.polygons)
+
+
+def _has_only_arrays(data: Labels | Sequence[Labels]) -> bool:
+    given = [data] if isinstance(data, Labels) else data
+    return all(isinstance(labels.image, np.ndarray) for labels in given)
 
 
 def _read_model(path: Path, options: Sequence[str]) -> "ModelFile | LoadedModel":

@@ -1,7 +1,7 @@
 """A model or a file of detections, and labels, in; scores and a report out."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from fsdet.data.imagery import read_window
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import Dataset
 from fsdet.errors import UserError
-from fsdet.evaluation.areas import within_areas
+from fsdet.evaluation.areas import scored_ground, with_spare_images, within_areas
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
 from fsdet.evaluation.outcome import Outcome
@@ -35,7 +35,14 @@ class Model(Protocol):
     @property
     def card(self) -> ModelCard: ...
 
-    def detect_dataset(self, dataset: Dataset, /) -> Detections: ...
+    def detect_dataset(
+        self,
+        dataset: Dataset,
+        /,
+        scale: float | None,
+        bands: Sequence[int],
+        areas: Mapping[str, shapely.Geometry],
+    ) -> Detections: ...
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,8 @@ class Evaluation:
     area_layer: str | None = None
     out: Path | None = None  # a folder for the report, scores and detections
     overwrite: bool = False
+    scale: float | None = None  # these two as in prediction; `bands` also serves the report's crops
+    bands: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         if self.min_score is not None and not 0 <= self.min_score <= 1:
@@ -63,19 +72,28 @@ class Evaluation:
     def of_model(self, model: Model, dataset: Dataset) -> Outcome:
         card = model.card
         novel = resolve_names(self.novel, dataset.classes, dataset.source)
-        if areas := self._read_areas(dataset):
+        dataset, areas = self._prepare(dataset)
+        ground = {
+            record["image_id"]: scored_ground(record, area, dataset.boxes)
+            for record in dataset.records
+            if (area := areas.get(record["image_id"]))
+        }
+        if ground:
             dataset = replace(
-                dataset, records=[r for r in dataset.records if r["image_id"] in areas]
+                dataset, records=[r for r in dataset.records if r["image_id"] in ground]
             )
-        detections, dataset = self._within(areas, model.detect_dataset(dataset), dataset)
+        detections = model.detect_dataset(dataset, self.scale, self.bands, ground)
+        detections, dataset = self._within(areas, detections, dataset)
         outcome = score_as_model(card, detections, dataset, self.metric, novel, self.min_score)
-        imagery = card.imagery
-        self._save(outcome, partial(read_window, bands=imagery.bands, stretch=imagery.stretch))
+        bands = self.bands or card.imagery.bands
+        self._save(outcome, partial(read_window, bands=bands, stretch=card.imagery.stretch))
         return outcome
 
     def of_file(self, path: Path, dataset: Dataset, layer: str | None = None) -> Outcome:
         """Without `min_score`, recall and precision count every detection in the file."""
-        areas = self._read_areas(dataset)
+        if self.scale is not None:
+            raise UserError(f"No model runs to score {path}. Leave --scale out.")
+        dataset, areas = self._prepare(dataset)
         detections, dataset = self._within(areas, read_results(path, dataset, layer), dataset)
         least, floor = self.min_score, None
         if least is None:
@@ -83,13 +101,15 @@ class Evaluation:
         verdicts = judge(detections, dataset, self.metric)
         scores = summarise(verdicts, self.novel, thresholds=least)
         outcome = Outcome(str(path), detections, verdicts, scores, floor)
-        self._save(outcome, read_window)
+        self._save(outcome, partial(read_window, bands=self.bands))
         return outcome
 
-    def _read_areas(self, dataset: Dataset) -> dict[str, shapely.Geometry]:
-        """In pixels, by the id of each image that the area touches."""
+    def _prepare(self, dataset: Dataset) -> tuple[Dataset, dict[str, shapely.Geometry]]:
+        """The data, and the area in pixels by the id of each image that it touches."""
+        dataset.log_problems()
         if self.area is None:
-            return {}
+            return dataset, {}
+        dataset = with_spare_images(dataset)  # false alarms count on a tile without objects too
         areas = {
             record["image_id"]: area
             for record in dataset.records
@@ -97,7 +117,7 @@ class Evaluation:
         }
         if not areas:
             raise UserError(f"The area {self.area} touches no image of {dataset.source}.")
-        return areas
+        return dataset, areas
 
     def _within(
         self, areas: dict[str, shapely.Geometry], detections: Detections, dataset: Dataset

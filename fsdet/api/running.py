@@ -32,8 +32,6 @@ from fsdet.report.plots import plot_class_weights
 
 log = logging.getLogger(__name__)
 
-_MAX_PROBLEMS_SHOWN = 10
-
 
 class Start(NamedTuple):
     model: ModelFile | None  # None starts from a trunk's weights
@@ -177,10 +175,7 @@ def _describe(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFile)
     log.info(
         "Data: %s: %d images in %d tiles; %s", dataset.source, len(dataset.records), tiles, counts
     )
-    for problem in dataset.problems[:_MAX_PROBLEMS_SHOWN]:
-        log.warning("%s: %s.", problem.file, problem.message)
-    if len(dataset.problems) > _MAX_PROBLEMS_SHOWN:
-        log.warning("`fsdet inspect` lists all %d problems.", len(dataset.problems))
+    dataset.log_problems()
     log.info(
         "Model: %.2fM parameters, %s boxes, from %s; %s in %s",
         model.parameter_count / 1e6,

@@ -65,6 +65,11 @@ def add_bands(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bands", type=bands, default=(), metavar="R,G,B", help=about)
 
 
+def add_scale(parser: argparse.ArgumentParser, default: str) -> None:
+    about = f"enlarge the images X times (default: {default})"
+    parser.add_argument("--scale", type=float, metavar="X", help=about)
+
+
 def with_bands(args: argparse.Namespace) -> list[str]:
     """The KEY VALUE pairs, and `--bands` as one more."""
     return [*args.options, *(["INPUT.BANDS", str(args.bands)] if args.bands else [])]

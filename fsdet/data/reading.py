@@ -142,6 +142,7 @@ class _Reader:
         lengthen_shared_ids(records)
         keep_box_kind(records, self.choices.boxes)
         opened = self.formats.values()
+        spare = dict.fromkeys(str(image) for format in opened for image in format.spare_images)
         return Dataset(
             source=source,
             records=records,
@@ -150,6 +151,7 @@ class _Reader:
             problems=[item for format in opened for item in format.problems] + self.problems,
             category_ids=dict(item for format in opened for item in format.category_ids.items()),
             coverage=self.format.coverage,
+            spare_images=tuple(image for image in spare if image not in self.records),
         )
 
     def _add_empty(self, image: Path) -> Record:

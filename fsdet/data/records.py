@@ -3,10 +3,15 @@
 Pixels are continuous from 0, so a box over a whole 400 px image is (0, 0, 400, 400).
 """
 
+import logging
 from dataclasses import dataclass, field
 from typing import Literal, NotRequired, TypedDict
 
 from fsdet.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_MAX_PROBLEMS_LOGGED = 10
 
 BoxKindName = Literal["upright", "oriented"]
 Coverage = Literal["complete", "partial", "shots"]  # shots: a few drawn from complete labels
@@ -50,6 +55,13 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     category_ids: dict[int, str] = field(default_factory=dict)  # COCO's number for each class
     coverage: Coverage = "complete"  # partial: the images also hold objects without a label
+    spare_images: tuple[str, ...] = ()  # rasters that a map layer may be about, but has nothing on
+
+    def log_problems(self) -> None:
+        for problem in self.problems[:_MAX_PROBLEMS_LOGGED]:
+            log.warning("%s: %s.", problem.file, problem.message)
+        if len(self.problems) > _MAX_PROBLEMS_LOGGED:
+            log.warning("`fsdet inspect` lists all %d problems.", len(self.problems))
 
     def refuse_fatal_problems(self) -> None:
         if fatal := [problem for problem in self.problems if problem.fatal]:

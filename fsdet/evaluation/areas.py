@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
 
+from fsdet.data.georeference import read_georeference
 from fsdet.data.polygons import object_polygons
-from fsdet.data.records import Dataset, Record
+from fsdet.data.records import BoxKindName, Dataset, Record
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.pairing import image_positions
 
@@ -26,14 +28,35 @@ def within_areas(
     for position, record in enumerate(dataset.records):
         if (area := areas.get(record["image_id"])) is None:
             continue
-        objects = record["annotations"]
-        polygons = object_polygons(objects, dataset.boxes)
-        inside = shapely.intersects_xy(area, polygons.mean(axis=1))
-        records.append(_with_difficult(record, ~inside))
-        ground = shapely.union_all([area, *shapely.convex_hull(shapely.polygons(polygons[inside]))])
+        records.append(_with_difficult(record, ~_objects_inside(record, area, dataset.boxes)[1]))
+        ground = scored_ground(record, area, dataset.boxes)
         rows = np.flatnonzero(images == position)
         kept[rows] = shapely.intersects_xy(ground, centres[rows])
     return detections[kept], replace(dataset, records=records, coverage="complete")
+
+
+def scored_ground(record: Record, area: shapely.Geometry, boxes: BoxKindName) -> shapely.Geometry:
+    """Where the centres of the detections that count lie."""
+    polygons, inside = _objects_inside(record, area, boxes)
+    return shapely.union_all([area, *shapely.convex_hull(shapely.polygons(polygons[inside]))])
+
+
+def with_spare_images(dataset: Dataset) -> Dataset:
+    """With an empty record for each raster on the map that the labels have nothing on."""
+    records = [
+        Record(image_id=name, file_name=name, width=at.width, height=at.height, annotations=[])
+        for name in dataset.spare_images
+        if (at := read_georeference(Path(name)))
+    ]
+    return replace(dataset, records=dataset.records + records, spare_images=())
+
+
+def _objects_inside(
+    record: Record, area: shapely.Geometry, boxes: BoxKindName
+) -> tuple[np.ndarray, np.ndarray]:
+    """The objects' corners (N, 4, 2), and whether `area` holds each one's centre."""
+    polygons = object_polygons(record["annotations"], boxes)
+    return polygons, shapely.intersects_xy(area, polygons.mean(axis=1))
 
 
 def _with_difficult(record: Record, difficult: np.ndarray) -> Record:

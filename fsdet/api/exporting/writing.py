@@ -64,6 +64,7 @@ def _quantised(
 ) -> tuple[onnx.ModelProto, Sequence[str], Comparison]:
     """The fastest version that loses little enough, its parts in int8, and its figures."""
     card, (calibration, judging) = detector.card, int8.split
+    judging.log_problems()
     tiles = calibration_tiles(calibration, card)
     log.info("Calibrating on %d tiles of %s.", len(tiles), calibration.source)
     if calibration.records == judging.records:

@@ -21,12 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     source.add_argument(
         "--shot-list", type=Path, metavar="DIR", help="published lists, or a run's shots.json"
     )
-    parser.add_argument(
-        "--scale",
-        type=float,
-        metavar="X",
-        help="enlarge the images X times (default: to suit the boxes)",
-    )
+    arguments.add_scale(parser, "to suit the boxes")
     arguments.add_bands(parser)
     arguments.add_run(parser, "best (the default), hald, tfa_cos, tfa_fc")
 

@@ -35,6 +35,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--area", type=Path, metavar="LAYER", help="fully labelled ground, within which to score"
     )
     parser.add_argument("--area-layer", metavar="NAME", help="where --area has several")
+    arguments.add_scale(parser, "as the model saw each class")
+    arguments.add_bands(parser)
     parser.add_argument(
         "--confusion", action="store_true", help="also show which class was taken for which"
     )
@@ -59,6 +61,8 @@ def run(args: Namespace) -> None:
         area_layer=args.area_layer,
         out=args.out,
         overwrite=args.overwrite,
+        scale=args.scale,
+        bands=args.bands,
     )
     detector = arguments.load_detector(args) if args.model else None
     dataset = read_data(args, "eval", detector.boxes if detector else args.boxes)

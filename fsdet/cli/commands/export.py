@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="POINTS",
         help="the most AP that --int8 may lose (default: 1)",
     )
+    arguments.add_bands(parser)
     arguments.add_options(parser)
 
 
@@ -33,6 +34,7 @@ def run(args: Namespace) -> None:
     if args.int8 != bool(args.data):
         raise UserError("--int8 and --data go together: the data is what int8 calibrates on.")
     refuse_existing(args.out, args.overwrite)
+    args.options = arguments.with_bands(args)
     detector = arguments.load_detector(args)
 
     from fsdet.api.exporting.calibration import split_data

@@ -32,12 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--area", type=Path, metavar="LAYER", help="search only these polygons")
     parser.add_argument("--area-layer", metavar="NAME", help="where --area has several")
-    parser.add_argument(
-        "--scale",
-        type=float,
-        metavar="X",
-        help="enlarge the images X times (default: as the model saw each class)",
-    )
+    arguments.add_scale(parser, "as the model saw each class")
     arguments.add_bands(parser)
     arguments.add_boxes(parser)
     arguments.add_options(parser)

@@ -130,6 +130,7 @@ class LabelFormat(ABC):
         self.classes = self.declared_classes(folder)  # in the format's order; `read` may add more
         self.category_ids: dict[int, str] = {}
         self.problems: list[Problem] = []  # those that do not stop `read`
+        self.spare_images: list[Path] = []  # as in `Dataset`
 
     def declared_classes(self, folder: Path) -> list[str]:
         return []

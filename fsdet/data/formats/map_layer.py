@@ -91,7 +91,10 @@ class MapLayer(LabelFormat):
             self.problems.append(Problem(str(path), "has no CRS, so the raster's is assumed"))
         # A feature that was drawn among the detections names no image, and may lie on any.
         wanted = {row: found[name] for row, name in enumerate(image_names) if name and named}
-        return place_features(path, layer, rows, rasters, wanted)
+        placed = place_features(path, layer, rows, rasters, wanted)
+        used = {raster for raster, _ in placed.values()}
+        self.spare_images += [raster for raster in rasters if raster not in used]
+        return placed
 
 
 def _follows_axes(points: list[float]) -> bool:
