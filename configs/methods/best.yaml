@@ -21,7 +21,6 @@ MODEL:
 INPUT:
   RANDOM_FLIP: horizontal
   ROTATIONS: 4
-  SIZE_JITTER: 1.25
   AUTO_ZOOM: true
   TILE:
     TRAIN_SIZE: 512

@@ -120,7 +120,6 @@ def _add_recipe(cfg: CfgNode) -> None:
     model.ROI_HEADS.PASSES = 1  # 2 looks at each refined box again in prediction
     model.ROI_BOX_HEAD.DROPOUT = 0.0  # the share of each RoI's channels that training drops
 
-    cfg.INPUT.SIZE_JITTER = 1.0  # some views are this many times larger, and as many smaller
     cfg.INPUT.AUTO_ZOOM = False  # choose scale and tile overlap from the sizes of the boxes
     cfg.INPUT.TILE.TRAIN_SIZE = 0  # with AUTO_ZOOM, smaller tiles to train on, if the boxes fit
     cfg.DATALOADER.EMPTY_SHARE = 0.0  # of each batch for tiles without labels; 0 is as they come

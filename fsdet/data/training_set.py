@@ -17,7 +17,6 @@ from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
 from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT
 
-_SIZE_STEPS = (0, 1, -1, 0, 0, -1, 1, 0)  # each view's power of `INPUT.SIZE_JITTER`, in turn
 _BASIS = np.array([[0.0, 0.0], [1, 0], [0, 1]])
 
 
@@ -72,7 +71,6 @@ class TrainingSet:
         """The model's input dict."""
         labelled, view = self.tiles[sample.tile], sample.view
         window, scale, _ = labelled.tile
-        scale *= self._images.SIZE_JITTER ** _SIZE_STEPS[self.views.index(view) % len(_SIZE_STEPS)]
         shown = shown_size(window.width, window.height, view, scale)
         pixels = read_window(labelled.path, window, self._images.BANDS, self._images.STRETCH, shown)
         points = np.concatenate([_BASIS, labelled.polygons.reshape(-1, 2) - window[:2]])

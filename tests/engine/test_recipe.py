@@ -88,12 +88,12 @@ def test_the_scale_suits_the_boxes(squares, side, asked, scale):
 
 @pytest.mark.parametrize("boxes", BOX_KINDS)
 def test_a_box_of_one_view_lands_on_the_same_object_in_every_other(scenes, boxes):
-    cfg, kind = tiny_config(f"small {boxes} best"), BOX_KINDS[boxes]
+    cfg, kind = tiny_config(f"small {boxes} best", "INPUT.MIN_SIZE_TRAIN (0,200)"), BOX_KINDS[boxes]
     cfg.MODEL.ROI_HEADS.CLASS_NAMES = ["ship", "tank", "court", "airplane"]
     data, model = TrainingSet(load_dataset(scenes, "train", boxes=boxes), cfg), tiny_model(cfg)
     tile = data.draw(0, 1)[0].tile
     first, *others = (model.example(data.load(Sample(tile, view, 0))) for view in data.views)
-    assert len({example.size for example in others}) == 3
+    assert len({tuple(example.frame.flatten().tolist()) for example in others}) == 15
     for other in others:
         moved = to_view(kind, to_tile(kind, first.boxes, first), other)
         assert kind.overlap(moved, other.boxes).diagonal().min() > 0.99
@@ -101,7 +101,7 @@ def test_a_box_of_one_view_lands_on_the_same_object_in_every_other(scenes, boxes
 
 def survey_feed(squares, coverage, scores, monkeypatch):
     """One square is labelled and the last is marked as background. The model sees `scores`."""
-    cfg = tiny_config("small best", "SOLVER.MAX_ITER 100 INPUT.SIZE_JITTER 1")
+    cfg = tiny_config("small best", "SOLVER.MAX_ITER 100")
     labels = dataset_from_boxes(squares, SQUARES[[0, 5]], ["ship", "background"], coverage=coverage)
     data, model = TrainingSet(labels, cfg), tiny_model(cfg)
 
