@@ -44,6 +44,12 @@ def test_the_card_comes_back(base_model, exported, options):
     assert str(base_model.parent).encode() not in exported.read_bytes()
 
 
+def test_an_export_keeps_the_bands_asked_for(base_model, tmp_path):
+    path = tmp_path / "model.onnx"
+    assert fsdet(f"export --model {base_model} --out {path} --bands 4,2,1") == 0
+    assert Detector.load(path).card.imagery.bands == (4, 2, 1)
+
+
 def test_a_tiled_scene_gives_the_same_detections(base_model, exported):
     found = [
         Detector.load(path, TILES).predict(texture(128, 200), min_score=0.05)
