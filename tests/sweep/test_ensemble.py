@@ -1,11 +1,15 @@
 """Models that share stages find what each finds alone, also across tiles."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fsdet.api.sweep.ensemble import Ensemble, sharing_key
 from fsdet.checkpoint.building import restore_model
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
+from fsdet.data.zooms import Zoom
+from fsdet.inference.planning import Search, plan_search
 from fsdet.inference.predictor import Predictor
 from fsdet.inference.torch_network import TorchNetwork
 from fsdet.modeling.added_heads import head_changes
@@ -59,3 +63,16 @@ def test_another_backbone_or_other_tiles_take_another_pass():
         member(options="MODEL.ROI_HEADS.SCORE_THRESH_TEST 0.2"),
     ]
     assert len({sharing_key(file, file.config) for file in members}) == 4
+
+
+@pytest.mark.parametrize(
+    ("overlaps", "longest_side", "passes"),
+    [((0, 20, 32), 150, 1), ((20, 40, 50), 96, 1), ((20, 40, 50), 97, 3)],
+)
+def test_the_shots_sizes_part_models_only_where_they_move_the_tiles(overlaps, longest_side, passes):
+    file = member()
+    files = [replace(file, zooms={"airplane": Zoom(overlap=overlap)}) for overlap in overlaps]
+    assert len({sharing_key(file, file.config, longest_side) for file in files}) == passes
+    image = np.zeros((64, longest_side, 3), np.uint8)
+    plans = [plan_search(file.card(), image, Search()).passes for file in files]
+    assert passes > 1 or plans[0] == plans[1] == plans[2]

@@ -44,10 +44,11 @@ class Detection:
 
     def detect(self, runs: Sequence[Run], blocks: Sequence[int]) -> None:
         groups: dict[str, list[Run]] = {}
+        longest_side = max((max(r["width"], r["height"]) for r in self.records), default=0)
         for run in runs:
             if self.missing(run, blocks):
                 try:
-                    key = sharing_key(*self._load(run))
+                    key = sharing_key(*self._load(run), longest_side)
                 except Exception as error:
                     run.fail(describe(error))
                 else:

@@ -1,6 +1,7 @@
 """Many models on one backbone as one network, so that an image goes through it once."""
 
 import gc
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from fsdet.checkpoint.building import restore_model
-from fsdet.checkpoint.card import ModelCard
+from fsdet.checkpoint.card import Imagery, ModelCard
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.config.checks import lookup
+from fsdet.data.zooms import Zoom
 from fsdet.engine.run_folder import fingerprint
 from fsdet.inference.network import Found
 from fsdet.inference.torch_network import TorchNetwork
@@ -58,11 +60,19 @@ _BOX_FEATURES = _Stage(
 )
 
 
-def sharing_key(file: ModelFile, cfg: CfgNode) -> str:
-    """Models with one key see the same tiles, and make the same features of them."""
+def sharing_key(file: ModelFile, cfg: CfgNode, longest_side: float = math.inf) -> str:
+    """Models with one key see the same tiles of the images, and make the same features of them."""
     card = file.card(cfg)
-    tiles = [repr(card.imagery), sorted(set(card.zooms.values())), card.boxes, card.nms_threshold]
+    zooms = sorted({_as_tiled(zoom, card.imagery, longest_side) for zoom in card.zooms.values()})
+    tiles = [repr(card.imagery), zooms, card.boxes, card.nms_threshold]
     return fingerprint([_BACKBONE.key(file, cfg), tiles, card.scoring_floor])
+
+
+def _as_tiled(zoom: Zoom, imagery: Imagery, longest_side: float) -> Zoom:
+    """Each draw of shots asks for an overlap of its own, which seldom changes the tiles."""
+    shown = longest_side * zoom.scale * max(imagery.tile_scales)
+    is_whole = not imagery.tile_size or (not zoom.metres and shown <= imagery.tile_size)
+    return zoom._replace(overlap=0) if is_whole or zoom.overlap <= imagery.tile_overlap else zoom
 
 
 class Ensemble:
