@@ -14,7 +14,7 @@ def test_every_shipped_config_loads(name, tmp_path):
 
 
 def test_a_method_alone_is_not_a_model():
-    with pytest.raises(UserError, match="is for `fsdet adapt`"):
+    with pytest.raises(UserError, match="is for `fsdet adapt --model`"):
         training_config("hald")
 
 

@@ -9,7 +9,7 @@ from detectron2.config import CfgNode
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.checkpoint.pretrained import adopt_pixel_statistics
 from fsdet.config import get_config
-from fsdet.config.checks import check_config
+from fsdet.config.checks import check_config, lookup
 from fsdet.config.extensions import imported_modules
 from fsdet.config.loading import merge_file, merge_options
 from fsdet.errors import UserError
@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 
 DEFAULT_METHOD, WITHOUT_MODEL = "best", "best_without_model"
 _OF_ONE_RUN = ("SOLVER", "SEED", "CACHE", "SURVEY", "DATASETS", "DATALOADER", "OUTPUT_DIR")
+# What `best` sets in a head, and another method that trains that head must not inherit.
+_OF_THE_RECIPE = """MODEL.ROI_HEADS.PASSES MODEL.ROI_HEADS.POSITIVE_FRACTION TEST.MIN_SCORE
+    MODEL.ROI_BOX_HEAD.DROPOUT MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_WEIGHT"""
 PREDICTION_KEYS = """MODEL.DEVICE MODEL.RPN.PRE_NMS_TOPK_TEST MODEL.RPN.POST_NMS_TOPK_TEST
     MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.DETECTIONS_PER_IMAGE
     INPUT.MIN_SIZE_TEST INPUT.MAX_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP INPUT.TILE.SCALES
@@ -53,11 +56,16 @@ def fine_tuning_config(
     Without `base`, the file describes the model too.
     """
     if base is None:
-        return training_config(config_file or WITHOUT_MODEL, options, boxes)
+        method = config_file or DEFAULT_METHOD
+        return training_config(
+            WITHOUT_MODEL if method == DEFAULT_METHOD else method, options, boxes
+        )
     base.card().check_boxes(boxes)
     cfg, fresh = base.config.clone(), get_config()
     fresh.SOLVER.AMP, cfg.MODEL.DEVICE = cfg.SOLVER.AMP, "auto"
     cfg.update({key: fresh[key] for key in _OF_ONE_RUN})
+    for key in _OF_THE_RECIPE.split() if cfg.MODEL.ADD_HEAD else ():
+        merge_options(cfg, [key, str(lookup(fresh, key))])
     merge_file(cfg, "tfa_fc")  # so that a user's file need only say what it changes
     merge_file(cfg, config_file or DEFAULT_METHOD)
     cfg.MODEL.WEIGHTS = base.name

@@ -1,7 +1,7 @@
 """One training run in its folder: checked first, resumable throughout, and saved at the end."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +37,7 @@ class Start(NamedTuple):
     model: ModelFile | None  # None starts from a trunk's weights
     zoom: Zoom
     novel: tuple[str, ...] = ()  # without a model to say so
+    kept: Sequence[ModelFile] = ()  # added heads that do not train, and that `finish` brings back
     finish: Callable[[ModelFile], ModelFile] = lambda trained: trained  # gives what is saved
 
 
@@ -62,8 +63,9 @@ def run_training(
     fit_schedule(cfg, len(data), model.parameter_count)
     cfg.OUTPUT_DIR = str(out)
 
+    weights, kept = model.state_dict(), [head.weights for head in start.kept]
     identity = {
-        "model": fingerprint(model.state_dict()),
+        "model": fingerprint([weights, kept] if kept else weights),
         "data": _data_fingerprint(cfg, dataset, digests, start.zoom),
         "options": _options_fingerprint(cfg, out if resume else None),
     }
@@ -187,6 +189,8 @@ def _describe(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFile)
     gates = model.attention.parameters() if model.attention else ()
     if "backbone" in model.frozen and any(not kernel.any() for kernel in gates):
         log.warning("RGAM is untrained and frozen with the backbone, so it does nothing.")
+    if result.config.SURVEY.SELF_LABEL and {"backbone", "rpn"} <= model.frozen:
+        log.warning("A frozen RPN makes no surveys, so all that is unlabelled is background.")
     log.info(
         "Schedule: %d steps of %d images at rate %g; drops at %s",
         solver.MAX_ITER,
@@ -206,7 +210,8 @@ def _train(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
         weights = model.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise trainer.divergence(step - 1, "the weights are not finite")
-        return replace(result, weights=weights)
+        # Sent to other workers as they are, they would each take memory on this one's GPU.
+        return replace(result, weights={name: tensor.cpu() for name, tensor in weights.items()})
 
     def save_checkpoint(step: int) -> None:
         state = {"step": step, "optimizer": trainer.optimizer.state_dict(), "metrics": metrics.rows}

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from detectron2.config import CfgNode
 
+from fsdet.api.configuring import prediction_config
 from fsdet.api.running import Start, run_training
 from fsdet.api.teaching import choose_zoom, classes_to_teach
 from fsdet.checkpoint import surgery
-from fsdet.checkpoint.grafting import graft, split_heads
+from fsdet.checkpoint.building import check_parts
+from fsdet.checkpoint.grafting import answered_by, graft, split_heads
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.checkpoint.pretrained import starting_model
 from fsdet.data.names import class_key, index_by_key
@@ -87,15 +89,15 @@ def adapt(
 
 def _new_head(cfg: CfgNode, base: ModelFile, shots: Dataset, scale: float | None) -> Start:
     """Train a copy of the model's own head, and keep all that it has."""
-    _require_frozen_backbone(cfg, "MODEL.ADD_HEAD keeps the old heads")
     taught, heads = classes_to_teach(base, shots), split_heads(base)
+    _check_can_keep(cfg, heads, "MODEL.ADD_HEAD keeps the old heads")
     spelt = {class_key(name): name for name in base.classes}
     names = [spelt.get(class_key(name), name) for name in taught]
     if again := [name for name in names if name in base.classes]:
         log.info("Learning anew from these labels: %s", ", ".join(again))
     zoom = choose_zoom(cfg, shots, taught, _zoom_of(heads[0]), scale)
     copy = surgery.with_classes(heads[0], names, cfg.SEED)
-    return Start(copy, zoom, finish=lambda trained: graft([*heads, trained], trained))
+    return Start(copy, zoom, (), heads[1:], lambda trained: graft([*heads, trained], trained))
 
 
 def _own_head(cfg: CfgNode, base: ModelFile, shots: Dataset, scale: float | None) -> Start:
@@ -106,19 +108,29 @@ def _own_head(cfg: CfgNode, base: ModelFile, shots: Dataset, scale: float | None
         log.warning("No shots of %s: expect the model to get worse at them.", ", ".join(untaught))
     if shots.coverage == "partial" and not cfg.SURVEY.SELF_LABEL:
         log.warning("This method takes unlabelled objects for background; `best` does not.")
-    added = [head for head in added if any(class_key(n) not in labelled for n in head.classes)]
-    if added:
-        _require_frozen_backbone(cfg, f"{base.name} has a head for {added[0].classes[0]}")
+    kept = []
+    for head, names in zip(added, answered_by(added), strict=True):
+        if not (lacking := [name for name in names if class_key(name) not in labelled]):
+            continue
+        if taught := [name for name in head.classes if class_key(name) in labelled]:
+            raise UserError(
+                f"{base.name} has one head for {taught[0]} and {lacking[0]}, and this method can "
+                f"only replace it whole. Add shots of {lacking[0]}, or use `best`."
+            )
+        _check_can_keep(cfg, [head], f"{base.name} has a head for {lacking[0]}")
+        kept.append(head)
     zoom = choose_zoom(cfg, shots, shots.classes, _zoom_of(own), scale)
     extended = surgery.randinit(own, shots.classes, cfg.SEED)
-    return Start(extended, zoom, finish=lambda trained: graft([trained, *added], trained))
+    return Start(extended, zoom, (), kept, lambda trained: graft([trained, *kept], trained))
 
 
-def _require_frozen_backbone(cfg: CfgNode, reason: str) -> None:
+def _check_can_keep(cfg: CfgNode, heads: Sequence[ModelFile], reason: str) -> None:
+    for head in heads:  # without its module, a head would be saved without that module's keys
+        check_parts(prediction_config(head))
     if rate_multipliers(cfg)["backbone"]:
         raise UserError(f"{reason}, so the backbone must stay. Set SOLVER.MULTIPLIER.BACKBONE 0.")
 
 
 def _zoom_of(model: ModelFile | None) -> Zoom:
     """A head learns all of its classes at one zoom."""
-    return model.zooms.get(model.classes[0], Zoom()) if model and model.classes else Zoom()
+    return next(iter(model.zooms.values()), Zoom()) if model and model.classes else Zoom()

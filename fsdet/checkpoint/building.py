@@ -50,7 +50,7 @@ def build_model(cfg: CfgNode) -> FewShotRCNN:
     """A model on `cfg`'s device, with weights drawn from `cfg.SEED`."""
     check_config(cfg)
     for head in (cfg, *added_configs(cfg)):
-        _check_parts(head)
+        check_parts(head)
     device = choose_device(cfg.MODEL.DEVICE)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(cfg.SEED)
@@ -64,7 +64,7 @@ def build_model(cfg: CfgNode) -> FewShotRCNN:
     return model.to(device)
 
 
-def _check_parts(cfg: CfgNode) -> None:
+def check_parts(cfg: CfgNode) -> None:
     """Each part that the config names must be registered, and be of the kind that fits here."""
     for key, (registry, kind) in _PARTS.items():
         fitting = [name for name, part in registry if kind is None or _is_a(part, kind)]

@@ -12,7 +12,7 @@ _ADDED, _HEAD = "added_heads.", ("proposal_generator.", "roi_heads.")
 
 
 def split_heads(model: ModelFile) -> list[ModelFile]:
-    """A model for each head, the model's own first."""
+    """A model for each head, the model's own first, with the zooms of the classes it answers."""
     config = model.config.clone()
     config.MODEL.ADDED_HEADS = []
     own = {name: value for name, value in model.weights.items() if not name.startswith(_ADDED)}
@@ -22,7 +22,16 @@ def split_heads(model: ModelFile) -> list[ModelFile]:
         prefix = f"{_ADDED}{number}."
         head = {k.removeprefix(prefix): v for k, v in model.weights.items() if k.startswith(prefix)}
         parts.append(replace(model, config=config, weights=backbone | head))
-    return parts
+    return [
+        replace(part, zooms={n: model.zooms[n] for n in names if n in model.zooms})
+        for part, names in zip(parts, answered_by(parts), strict=True)
+    ]
+
+
+def answered_by(heads: Sequence[ModelFile]) -> list[list[str]]:
+    """Each head's classes, without those that a later one takes over."""
+    last = {name: head for head in heads for name in head.classes}
+    return [[name for name in head.classes if last[name] is head] for head in heads]
 
 
 def graft(heads: Sequence[ModelFile], newest: ModelFile) -> ModelFile:
@@ -31,9 +40,10 @@ def graft(heads: Sequence[ModelFile], newest: ModelFile) -> ModelFile:
     A head left with no class goes. `newest` is among them, and gives the settings and history.
     """
     answering = {name: head for head in heads for name in head.classes}
-    first, *added = (head for head in heads if any(head is one for one in answering.values()))
+    first, *added = (head for head, names in zip(heads, answered_by(heads), strict=True) if names)
     config, weights = newest.config.clone(), dict(first.weights)
     config.MODEL = first.config.MODEL.clone()
+    config.TEST.MIN_SCORE = first.config.TEST.MIN_SCORE  # for when that head is trained again
     config.MODEL.IMPORTS = newest.config.MODEL.IMPORTS
     for node in ("RPN", "ROI_HEADS"):
         for_prediction = {k: v for k, v in newest.config.MODEL[node].items() if k.endswith("_TEST")}

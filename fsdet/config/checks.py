@@ -100,7 +100,7 @@ def check_config(cfg: CfgNode) -> None:
     if not cfg.MODEL.FPN.IN_FEATURES:
         raise UserError(
             "The config describes no model with an FPN. Start it from one, as with "
-            "`_BASE_: small`. A method such as `hald` is for `fsdet adapt`."
+            "`_BASE_: small`. A method such as `hald` is for `fsdet adapt --model`."
         )
     for key, (stock, ours) in _STOCK_PARTS.items():
         node, _, leaf = key.rpartition(".")

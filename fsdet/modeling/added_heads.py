@@ -8,6 +8,7 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import build_proposal_generator, build_roi_heads
 from torch import nn
 
+from fsdet.config.defaults import added_keys
 from fsdet.config.loading import merge
 
 _OF_A_HEAD = ("ANCHOR_GENERATOR", "PROPOSAL_GENERATOR", "RPN", "ROI_HEADS", "ROI_BOX_HEAD", "CBC")
@@ -37,7 +38,8 @@ def added_configs(cfg: CfgNode) -> list[CfgNode]:
 
 def head_changes(cfg: CfgNode, head: CfgNode) -> dict[str, Any]:
     """The entry of `cfg`'s `MODEL.ADDED_HEADS` that stands for the head of the model `head`."""
-    changes = _changes(cfg.MODEL, {node: head.MODEL[node] for node in _OF_A_HEAD})
+    nodes = (*_OF_A_HEAD, "ADD_HEAD", *added_keys(head).get("MODEL", ()))
+    changes = _changes(cfg.MODEL, {node: head.MODEL[node] for node in nodes})
     classes = ("CLASS_NAMES", "CLASS_COUNTS", "NOVEL_CLASSES")
     changes.setdefault("ROI_HEADS", {}).update({k: head.MODEL.ROI_HEADS[k] for k in classes})
     return changes
