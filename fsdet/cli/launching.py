@@ -54,6 +54,11 @@ def _spawn(command: Command, args: Namespace, program: str) -> None:
         try:
             multiprocessing.spawn(_spawned, (command, args, program, meeting), args.num_gpus)
         except multiprocessing.ProcessExitedException as error:
+            if error.signal_name:
+                raise UserError(
+                    f"Worker {error.error_index} was stopped by {error.signal_name}, as when "
+                    "memory runs out. --resume goes on from the last checkpoint."
+                ) from None
             sys.exit(error.exit_code)  # that worker has said why
 
 

@@ -73,13 +73,13 @@ class TensorStore:
             self._file.close()
 
     def _write(self, tensor: Tensor) -> bool:
-        if shutil.disk_usage(self._folder).free < tensor.nbytes + _SPARE_DISK:
-            return False
         try:
+            if shutil.disk_usage(self._folder).free < tensor.nbytes + _SPARE_DISK:
+                return False
             self._file = self._file or tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
             self._file.seek(self.disk_used)
             return self._file.write(_bytes_of(tensor.cpu().contiguous())) == tensor.nbytes
-        except OSError:  # a quota, or another program filling the disk: recompute instead
+        except OSError:  # a quota, a full disk, or a machine without the folder: recompute instead
             return False
 
 

@@ -63,3 +63,13 @@ def test_num_gpus_with_the_default_recipe(scenes, base_model, tmp_path):
     assert done.returncode == 2
     assert "holds a run" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_worker_that_the_system_kills_is_named(monkeypatch, capsys):
+    def spawn(*_):
+        raise torch.multiprocessing.ProcessExitedException("", 1, 0, -9, "SIGKILL")
+
+    monkeypatch.setattr(torch.multiprocessing, "spawn", spawn)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    assert fsdet("train --data data --out out --num-gpus 2") == 2
+    assert "Worker 1 was stopped by SIGKILL" in capsys.readouterr().err
