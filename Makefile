@@ -12,7 +12,7 @@ ARGS =
 # These would bring another Python's packages into the environment.
 unexport PYTHONPATH PYTHONHOME
 
-.PHONY: demo test bench bench-scene env
+.PHONY: demo test stress bench bench-scene env
 
 demo: env
 	$(BIN)/fsdet demo --out "$(OUT)" --overwrite$(if $(DATA), --data "$(DATA)")$(if $(NOVEL), --novel "$(NOVEL)")
@@ -22,6 +22,9 @@ test: env
 	$(BIN)/ruff format --check $(CODE)
 	$(BIN)/python -m mypy
 	$(BIN)/python -m pytest $(ARGS)
+
+stress: env
+	FUZZ_ROUNDS=1200 $(BIN)/python -m pytest tests/stress tests/data/test_fuzz.py $(ARGS)
 
 bench: env .peers/oriented_det
 	PYTHONPATH=.peers $(BIN)/python -m tools.benchmark $(ARGS)

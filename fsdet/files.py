@@ -10,11 +10,15 @@ from typing import Any, BinaryIO
 from fsdet.errors import UserError
 
 
+def partial_path(path: Path) -> Path:
+    """A fixed name, so that the next write takes over what a killed process left."""
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Open a stream whose bytes replace `path` only once all of them are on disk."""
-    # A fixed name, so that the next write takes over what a killed process left.
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

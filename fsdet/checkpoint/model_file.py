@@ -102,7 +102,12 @@ class ModelFile:
             "licence": self.licence,
         }
         with atomic_write(path) as stream:
-            torch.save(content | extra, stream)
+            try:
+                torch.save(content | extra, stream)
+            except RuntimeError as error:  # closing its archive fails too, and hides a full disk
+                if isinstance(error.__context__, OSError):
+                    raise error.__context__ from None
+                raise
 
     @classmethod
     def load(cls, path: Path) -> Self:

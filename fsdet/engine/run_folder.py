@@ -6,7 +6,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -68,15 +68,24 @@ def claim(folder: Path, identity: dict[str, str], resume: bool, overwrite: bool)
                 (folder / name).unlink(missing_ok=True)
             write_json(folder / _IDENTITY, identity)
 
-        handler, logger = (
-            logging.FileHandler(folder / LOG, encoding="utf-8"),
-            logging.getLogger("fsdet"),
-        )
+        handler, logger = _LogFile(folder / LOG, encoding="utf-8"), logging.getLogger("fsdet")
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         logger.addHandler(handler)
         stack.callback(handler.close)
         stack.callback(logger.removeHandler, handler)
         yield
+
+
+class _LogFile(logging.FileHandler):
+    """On a full disk it loses lines, which the console has too. The next checkpoint says why."""
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
 
 
 def saved_identity(folder: Path) -> dict[str, str]:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -168,3 +169,17 @@ def test_a_mistake_is_one_message_before_training(
     assert fsdet(f"{train} --out {tmp_path}/run {words.format(base=base_model)}") == 2
     assert re.search(f"^fsdet train: error: .*{message}", capsys.readouterr().err.splitlines()[-1])
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_one_message(train, tmp_path, capsys):
+    command = f"{train} --out {tmp_path} SOLVER.MAX_ITER 1"
+    assert fsdet(command) == 0
+    for name in ("model.pth", "log.txt"):
+        (tmp_path / name).unlink()
+    for name in (".model.pth.partial", "log.txt"):
+        (tmp_path / name).symlink_to("/dev/full")
+    assert fsdet(f"{command} --resume") == 2
+    messages = capsys.readouterr().err
+    assert "Traceback" not in messages
+    assert f"Cannot write {tmp_path}/model.pth: No space left" in messages

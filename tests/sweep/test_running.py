@@ -8,6 +8,7 @@ import pytest
 from fsdet.api.detector import Detector
 from fsdet.api.sweep import detecting, planning, runs
 from fsdet.api.sweep.detecting import Detection
+from fsdet.api.sweep.folder import check_folder, claim
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.cli.main import main
 from fsdet.data.loading import load_dataset
@@ -214,3 +215,11 @@ def test_heads_past_the_memory_budget_take_more_passes(command, finished, tmp_pa
     images = count_calls(monkeypatch, FewShotRCNN, "extract")
     assert fsdet(f"{command} --out {out} CACHE.MEMORY_GB 0.0002") == 0
     assert 6 < len(images) < 7 * 6 and figures(out) == figures(finished[0])
+
+
+def test_a_sweep_killed_at_its_first_file_goes_on(tmp_path):
+    for name in (".lock", ".sweep.json.partial"):
+        (tmp_path / name).touch()
+    check_folder(tmp_path, overwrite=False)
+    with claim(tmp_path):
+        assert {path.name for path in tmp_path.iterdir()} == {".lock", "sweep.json"}

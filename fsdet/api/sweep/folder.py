@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fsdet.errors import UserError
-from fsdet.files import refuse_existing, write_json
+from fsdet.files import partial_path, refuse_existing, write_json
 from fsdet.report.sweep_results import FORMAT_VERSION
 
-_MARKER = "sweep.json"
+_MARKER, _LOCK = "sweep.json", ".lock"
 
 
 def check_folder(out: Path, overwrite: bool) -> None:
@@ -18,7 +18,9 @@ def check_folder(out: Path, overwrite: bool) -> None:
     if out.is_file():
         raise UserError(f"{out} is a file; the output must be a folder.")
     if overwrite or not (out / _MARKER).is_file():
-        refuse_existing(out, overwrite)
+        # A sweep that stopped before its marker was whole has left only these.
+        if {path.name for path in out.glob("*")} - {_LOCK, partial_path(out / _MARKER).name}:
+            refuse_existing(out, overwrite)
         return
     try:
         version = json.loads((out / _MARKER).read_bytes())["format"]
@@ -33,15 +35,15 @@ def check_folder(out: Path, overwrite: bool) -> None:
 
 @contextmanager
 def claim(out: Path) -> Iterator[None]:
-    write_json(out / _MARKER, {"format": FORMAT_VERSION})
     with locked(out, wait=False):
+        write_json(out / _MARKER, {"format": FORMAT_VERSION})
         yield
 
 
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("w") as lock:
+    with (folder / _LOCK).open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:

@@ -91,7 +91,7 @@ def train_runs(runs: Sequence[Run], folder: Path) -> None:
 
 
 def describe(error: Exception) -> str:
-    if isinstance(error, UserError):
+    if isinstance(error, UserError | OSError):
         return str(error)
     log.error("An unexpected error:", exc_info=error)
     return f"{type(error).__name__}: {error}"
