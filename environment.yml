@@ -7,6 +7,7 @@ dependencies:
   - python=3.12
   - detectron2=0.6
   - jinja2
+  - libgdal-jp2openjpeg
   - lxml
   - matplotlib-base
   - onnx

@@ -75,15 +75,21 @@ def fine_tuning_config(
 def prediction_config(model: ModelFile, options: Sequence[str] = ()) -> CfgNode:
     cfg = model.config.clone()
     cfg.MODEL.DEVICE, cfg.MODEL.ROI_HEADS.LOSSES = "auto", []
-    merge_options(cfg, options)
+    _merge_users(cfg, options)
     if fixed := [key for key in options[::2] if key not in PREDICTION_KEYS.split()]:
         allowed = ", ".join(PREDICTION_KEYS.split())
         raise UserError(f"{fixed[0]} cannot be set for a trained model. These can: {allowed}.")
     return cfg
 
 
-def _finish(cfg: CfgNode, options: Sequence[str]) -> CfgNode:
+def _merge_users(cfg: CfgNode, options: Sequence[str]) -> None:
     merge_options(cfg, options)
+    if "INPUT.BANDS" in options[::2]:  # they are then for whatever this command reads
+        cfg.INPUT.BANDS_OF = 0
+
+
+def _finish(cfg: CfgNode, options: Sequence[str]) -> CfgNode:
+    _merge_users(cfg, options)
     check_config(cfg)
     cfg.MODEL.IMPORTS = sorted({*cfg.MODEL.IMPORTS, *(m.name for m in imported_modules())})
     adopt_pixel_statistics(cfg)

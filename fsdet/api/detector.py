@@ -230,7 +230,7 @@ class Detector:
         areas: Mapping[str, shapely.Geometry] | None = None,
     ) -> Detections:
         """Every detection that scoring takes. `areas` are in pixels, by image id."""
-        dataset, digests = check_images(dataset, bands or self.card.imagery.bands)
+        dataset, digests = check_images(dataset, bands or self.card.imagery.bands_for)
         trained_on = set(self.card.trained_on)
         if seen := sum(digest in trained_on for digest in digests):
             log.warning("The model trained on %d of these %d images.", seen, len(digests))

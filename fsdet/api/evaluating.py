@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import shapely
 
 from fsdet.checkpoint.card import ModelCard
@@ -14,6 +15,7 @@ from fsdet.data.georeference import read_area
 from fsdet.data.imagery import read_window
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import Dataset
+from fsdet.data.sources import Window
 from fsdet.errors import UserError
 from fsdet.evaluation.areas import scored_ground, with_spare_images, within_areas
 from fsdet.evaluation.detections import Detections
@@ -85,8 +87,12 @@ class Evaluation:
         detections = model.detect_dataset(dataset, self.scale, self.bands, ground)
         detections, dataset = self._within(areas, detections, dataset)
         outcome = score_as_model(card, detections, dataset, self.metric, novel, self.min_score)
-        bands = self.bands or card.imagery.bands
-        self._save(outcome, partial(read_window, bands=bands, stretch=card.imagery.stretch))
+
+        def as_seen(path: Path, window: Window, **options: Any) -> np.ndarray:
+            bands = self.bands or card.imagery.bands_for(path)
+            return read_window(path, window, bands, card.imagery.stretch, **options)
+
+        self._save(outcome, as_seen)
         return outcome
 
     def of_file(self, path: Path, dataset: Dataset, layer: str | None = None) -> Outcome:

@@ -92,7 +92,7 @@ def _from_arrays(given: Sequence[Labels], card: ModelCard, folder: Path) -> Data
 def _as_file(image: str | Path | np.ndarray, imagery: Imagery, folder: Path) -> Path:
     if not isinstance(image, np.ndarray):
         return Path(image).expanduser()
-    pixels = np.ascontiguousarray(read_image(image, imagery.bands, imagery.stretch))
+    pixels = np.ascontiguousarray(read_image(image, imagery.bands_for(image), imagery.stretch))
     digest = hashlib.sha256(pixels.data).hexdigest()[:16]
     save_picture(pixels, path := folder / f"{digest}_{len(pixels)}.png")
     return path

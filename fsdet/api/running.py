@@ -15,7 +15,7 @@ from fsdet.checkpoint.pretrained import load_trunk, trunk_licence
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.config import get_config
 from fsdet.config.loading import merge, read_layers
-from fsdet.data.imagery import check_images
+from fsdet.data.imagery import band_count, check_images
 from fsdet.data.names import class_key
 from fsdet.data.records import Dataset
 from fsdet.data.selection import class_counts
@@ -27,6 +27,7 @@ from fsdet.engine.features import FeatureStore
 from fsdet.engine.run_folder import fingerprint
 from fsdet.engine.solver import fit_schedule
 from fsdet.engine.trainer import Trainer
+from fsdet.errors import UserError
 from fsdet.files import write_text
 from fsdet.report.plots import plot_class_weights
 
@@ -54,6 +55,7 @@ def run_training(
     if workers.rank() == 0:
         run_folder.check_available(out, resume, overwrite)
     _set_classes(cfg, dataset, start.model, start.novel)
+    _note_band_count(cfg, dataset)
     dataset, digests = check_images(dataset, cfg.INPUT.BANDS)
     data = TrainingSet(dataset, cfg, start.zoom)
     model = build_model(cfg) if start.model is None else restore_model(start.model, cfg)
@@ -118,6 +120,20 @@ def _restore(trainer: Trainer, saved: dict[str, Any], path: Path) -> int:
     trainer.feed.load_state_dict(saved.get("feed", {}))
     log.info("Resuming after step %d.", saved["step"])
     return saved["step"]
+
+
+def _note_band_count(cfg: CfgNode, dataset: Dataset) -> None:
+    """A model's bands are for one kind of raster. On another they would swap colours unseen."""
+    paths = (Path(record["file_name"]) for record in dataset.records if cfg.INPUT.BANDS)
+    counts = {band_count(path): path for path in paths if path.is_file()}
+    counts.pop(0, None)
+    if (known := cfg.INPUT.BANDS_OF) and (others := counts.keys() - {known}):
+        raise UserError(
+            f"The model takes bands {', '.join(map(str, cfg.INPUT.BANDS))} of {known}, and "
+            f"{counts[min(others)]} has {min(others)}. Say which to use with --bands."
+        )
+    if len(counts) == 1:
+        (cfg.INPUT.BANDS_OF,) = counts
 
 
 def _set_classes(

@@ -29,16 +29,12 @@ _MARGIN = 1.25  # of the overlap over the longest box, since a longer object may
 def classes_to_teach(base: ModelFile, shots: Dataset) -> tuple[str, ...]:
     """The new classes, and each known one that has as many labels now as it was learnt from.
 
-    If none is new, the labels can only be meant to improve their own classes.
+    If that leaves none, the labels can only be meant to improve the classes that most are of.
     """
-    if not (new := new_classes(base, shots.classes)):
-        return shots.classes
-    learnt = {class_key(name): count for name, count in base.counts.items()}
-    return tuple(
-        name
-        for name, count in class_counts(shots).items()
-        if name in new or 0 < learnt[class_key(name)] <= count
-    )
+    learnt, counts = {class_key(name): n for name, n in base.counts.items()}, class_counts(shots)
+    new = new_classes(base, shots.classes)
+    taught = [n for n, count in counts.items() if n in new or 0 < learnt[class_key(n)] <= count]
+    return tuple(taught or (n for n, count in counts.items() if 2 * count >= max(counts.values())))
 
 
 def choose_zoom(

@@ -1,7 +1,11 @@
 """What a model says of itself, as plain values: all that prediction needs besides the network."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
+
+from fsdet.data.imagery import band_count
 from fsdet.data.records import BoxKindName
 from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
@@ -19,6 +23,12 @@ class Imagery:
     bands: tuple[int, ...]  # of a raster, from 1, as red, green and blue; () follows its tags
     stretch: tuple[float, float]  # the percentiles that become 0 and 255, in deeper imagery
     crowd: int = 0  # a tile with this many objects is searched again in quarters; 0 never
+    bands_of: int = 0  # how many the rasters had that `bands` were chosen from; 0 if not known
+
+    def bands_for(self, image: Path | np.ndarray) -> tuple[int, ...]:
+        """The model's bands, unless the image is a plain grey or colour one, and they were not."""
+        count = band_count(image) if self.bands and self.bands_of else self.bands_of
+        return () if count != self.bands_of and count <= 3 else self.bands
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ class ModelFile:
                 short_side=images.MIN_SIZE_TEST,
                 max_side=images.MAX_SIZE_TEST,
                 bands=tuple(images.BANDS),
+                bands_of=images.BANDS_OF,
                 stretch=tuple(images.STRETCH),
                 crowd=max(100, cfg.MODEL.RPN.POST_NMS_TOPK_TEST // 5) if images.TILE.SIZE else 0,
             ),

@@ -139,6 +139,7 @@ def _add_input(images: CfgNode) -> None:
     images.ROTATIONS = 1  # evenly spaced turns to draw from: 4 is the quarter turns
 
     images.BANDS = ()  # of a raster, from 1, as red, green and blue; () follows its colour tags
+    images.BANDS_OF = 0  # filled in: how many bands the rasters had that BANDS was given for
     images.STRETCH = (2.0, 98.0)  # the percentiles that become 0 and 255, in deeper imagery
 
     images.TILE = CfgNode()  # larger images are cut on the fly, and detections merged

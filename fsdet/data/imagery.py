@@ -1,7 +1,7 @@
 """Pixels: whole images and windows of large ones, as (height, width, 3) RGB bytes."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -28,6 +28,7 @@ from fsdet.data.transforms import resize
 from fsdet.errors import UserError
 
 Size = tuple[int, int]  # width and height
+Bands = Sequence[int] | Callable[[Path], Sequence[int]]  # for all files, or for each
 
 _LARGE_PIXELS = 5000**2  # a larger image is read by window, if its format allows
 _LARGE_BYTES, _PROBES, _PROBE_BYTES = 2**28, 1024, 2**14  # a larger file's digest is of samples
@@ -50,6 +51,17 @@ def image_size(path: Path) -> Size:
 def has_bands(path: Path) -> bool:
     """Whether `bands` applies to the file. A photograph is always taken in its own colours."""
     return driver_of(path) not in (None, "PNG", "JPEG") and _is_windowed(path)
+
+
+def band_count(image: Path | np.ndarray) -> int:
+    """Of an array or a raster, less a colour image's alpha; 0 where `bands` does not apply."""
+    if isinstance(image, np.ndarray):
+        return np.atleast_3d(image).shape[2]
+    if not has_bands(image):
+        return 0
+    with gdal_session(image), open_raster(image) as raster:
+        is_rgba = [tag.name for tag in raster.colorinterp] == ["red", "green", "blue", "alpha"]
+        return 3 if is_rgba else raster.count
 
 
 def open_image(
@@ -176,7 +188,7 @@ def image_digest(path: Path) -> str:
     return digest.hexdigest()[:16]
 
 
-def check_images(dataset: Dataset, bands: Sequence[int] = ()) -> tuple[Dataset, list[str]]:
+def check_images(dataset: Dataset, bands: Bands = ()) -> tuple[Dataset, list[str]]:
     """Decode every image, or the end of a large one, so that a bad one stops a run early.
 
     Returns the dataset with the images' true sizes, which labels often get wrong, and digests.
@@ -187,11 +199,11 @@ def check_images(dataset: Dataset, bands: Sequence[int] = ()) -> tuple[Dataset, 
     return replace(dataset, records=records), [digest for _, digest in checked]
 
 
-def _check_image(record: Record, bands: Sequence[int]) -> tuple[Record, str]:
+def _check_image(record: Record, bands: Bands) -> tuple[Record, str]:
     path = Path(record["file_name"])
     if not path.is_file():
         raise UserError(f"The image {path} does not exist. Say where the images are with --images.")
-    with open_image(path, bands) as source:
+    with open_image(path, bands(path) if callable(bands) else bands) as source:
         width, height = source.width, source.height
         is_large = width * height > _LARGE_PIXELS
         tried = Window(width - 1, height - 1, 1, 1) if is_large else Window(0, 0, width, height)

@@ -47,7 +47,7 @@ class Plan(NamedTuple):
 
 def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Plan:
     """One pass for each scale that a wanted class needs. All but bad pixels is refused here."""
-    imagery, bands = card.imagery, search.bands or card.imagery.bands
+    imagery, bands = card.imagery, search.bands or card.imagery.bands_for(image)
     if isinstance(image, Path):
         path, name, (width, height) = image, str(image), check_header(image, bands)
     else:

@@ -65,6 +65,8 @@ def test_classes_added_from_their_own_boxes_leave_the_old_ones_exactly(
         ({"crane": 1, "Ship": 10, "airplane": 9}, ("crane",)),
         ({"crane": 1, "Ship": 10, "airplane": 10}, ("airplane", "crane")),
         ({"Ship": 3}, ("Ship",)),
+        ({"airplane": 21, "tank": 20}, ("airplane",)),
+        ({"airplane": 8, "Ship": 5, "tank": 1}, ("Ship", "airplane")),
     ],
 )
 def test_a_known_class_is_learnt_anew_only_from_enough_labels_or_on_purpose(

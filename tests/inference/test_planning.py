@@ -6,6 +6,7 @@ import shapely
 from affine import Affine
 from PIL import Image
 
+from fsdet import Detector, Labels
 from fsdet.data.zooms import Zoom, scale_for
 from fsdet.errors import UserError
 from tests.inference.blobs import Blobs, blob_detector, boxes_of, paint
@@ -76,3 +77,16 @@ def test_an_area_spares_tiles_and_keeps_what_has_its_centre_within(tmp_path):
     assert boxes_of(detector.predict(path, area=area)) == ships[10:14]
     assert len(network.seen) == 4
     assert boxes_of(detector.predict(path, area=shapely.box(510, 0, 710, 99))) == ships[10:14]
+
+
+def test_bands_chosen_for_a_multispectral_scene_leave_a_colour_one_alone(base_model, tmp_path):
+    stack = np.dstack([SCENE[..., ::-1], SCENE[..., :1]]).astype(np.uint16) * 9 + 50
+    four, three = write_raster(tmp_path / "4.tif", stack), write_raster(tmp_path / "3.tif", SCENE)
+    once = {"options": ["SOLVER.MAX_ITER", "1"]}
+    base = Detector.load(base_model)
+    model = base.adapt(Labels(four, [SHIP], "pier"), tmp_path / "a", bands=(3, 2, 1), **once)
+    assert (model.plan(four).bands, model.plan(three).bands) == ((3, 2, 1), ())
+    with pytest.raises(UserError, match=r"bands 3, 2, 1 of 4, and .*3.tif has 3"):
+        model.adapt(Labels(three, [SHIP], "crane"), tmp_path / "b", **once)
+    model = base.adapt(Labels(three, [SHIP], "pier"), tmp_path / "c", bands=(3, 2, 1), **once)
+    assert model.plan(three).bands == (3, 2, 1)

@@ -62,7 +62,7 @@ def calibration_tiles(dataset: Dataset, card: ModelCard) -> list[np.ndarray]:
     """Tiles just as prediction would show them. Those with labels and the rest take turns."""
     with_objects: list[Plan] = []
     others: list[Plan] = []
-    for record in check_images(dataset, card.imagery.bands)[0].records:
+    for record in check_images(dataset, card.imagery.bands_for)[0].records:
         plan = plan_search(card, Path(record["file_name"]), Search())
         objects = np.array([one["bbox"] for one in record["annotations"]]).reshape(-1, 2, 2)
         centres = objects.mean(axis=1)
