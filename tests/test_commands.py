@@ -14,6 +14,7 @@ import pytest
 import torch
 from PIL import Image
 
+from fsdet import Detector
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.cli import ckpt_surgery, train_net
 from fsdet.data.benchmarks import BENCHMARKS
@@ -192,15 +193,15 @@ def test_the_scripts_start(script):
     assert b"usage:" in subprocess.check_output([sys.executable, ROOT / "tools" / script, "--help"])
 
 
-def test_the_python_example_in_the_docs(scenes, base_model, tmp_path, monkeypatch):
-    example = (ROOT / "docs" / "usage.md").read_text().split("```python\n")[1].split("```")[0]
+def test_a_program_written_for_the_first_release(scenes, base_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(base_model.parent, "runs/base")
     shutil.copytree(scenes, "data")
     shutil.copy(min(scenes.glob("JPEGImages/*")), "scene.jpg")
-    names = {}
-    exec(example.replace("shots=10", 'shots=1, options=["SOLVER.MAX_ITER", "2"]'), names)
-    assert names["detector"].classes[-1] == "airplane"
-    assert names["found"].polygons.shape[1:] == (4, 2)
-    assert names["scores"].novel_ap50 is not None
+    base = Detector.load("runs/base/model.pth")
+    detector = base.adapt("data", "runs/planes", shots=1, options=["SOLVER.MAX_ITER", "2"])
+    detector.save("planes.pth")
+    assert detector.classes[-1] == "airplane"
+    assert detector.predict("scene.jpg").polygons.shape[1:] == (4, 2)
+    assert detector.evaluate("data").novel_ap50 is not None
     assert same_weights("runs/planes/model.pth", "planes.pth")
