@@ -3,8 +3,9 @@ import pytest
 from fsdet.api.configuring import training_config
 from fsdet.checkpoint.building import build_model
 from fsdet.config.loading import shipped_configs
-from fsdet.engine.solver import fit_schedule, learning_rate
+from fsdet.engine.solver import build_optimizer, fit_schedule, learning_rate
 from fsdet.errors import UserError
+from tests.tiny import tiny_config
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -127,3 +128,12 @@ def test_a_bad_config_is_named(tmp_path, text, message):
     (tmp_path / "mine.yaml").write_text(text if text[0] in "_-" else f"_BASE_: small\n{text}")
     with pytest.raises(UserError, match=message):
         build_model(training_config(tmp_path / "mine.yaml"))
+
+
+def test_the_trunks_multiplier_is_of_the_backbones_and_spares_the_fpn():
+    cfg = tiny_config("small_transfer", "SOLVER.MULTIPLIER.BACKBONE 0.5")
+    model = build_model(cfg)
+    groups = build_optimizer(cfg, model).param_groups
+    rates = {parameter: group["multiplier"] for group in groups for parameter in group["params"]}
+    assert {rates[p] for p in model.backbone.bottom_up.parameters() if p in rates} == {0.05}
+    assert rates[model.backbone.fpn_output2.weight] == 0.5

@@ -18,13 +18,8 @@ _STOCK, _OURS = "tools.benchmark.stock_hald", "fsdet adapt"
 
 
 def run(args: argparse.Namespace) -> None:
-    runs = {
-        "Detectron2, `hald`": (_STOCK, ""),
-        "`best`": (_OURS, ""),
-        "`best`, in fp32": (_OURS, "SOLVER.AMP.ENABLED False"),
-    }
-    runs |= {f"Detectron2, `hald`, {n} steps": (_STOCK, f"SOLVER.MAX_ITER {n}") for n in args.stock}
-    runs |= {f"`best`, {n} steps": (_OURS, f"SOLVER.MAX_ITER {n}") for n in args.best}
+    runs = {f"Detectron2, hald {keys}": (_STOCK, keys) for keys in args.stock}
+    runs |= {f"fsdet, best {keys}": (_OURS, keys) for keys in args.best}
     shots = ["--model", args.model, "--data", args.data, "--subset", "train", "--shots", "10"]
     rows = []
     for name, (program, options) in runs.items():
@@ -48,6 +43,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", required=True, metavar="M")
     parser.add_argument("--data", required=True, help="a folder with a `train` subset")
     parser.add_argument("--test-subset", default="val")
-    for flag, about in (("--stock", "Detectron2's `hald`"), ("--best", "`best`")):
-        parser.add_argument(flag, type=int, nargs="*", default=[], help=f"more lengths of {about}")
+    for flag, method in (("--stock", "Detectron2's `hald`"), ("--best", "`best`")):
+        about = f"KEY VALUE pairs, in quotes, for each run of {method} (default: one, with none)"
+        parser.add_argument(flag, nargs="+", default=[""], metavar="KEYS", help=about)
     sys.exit(console.run(lambda: run(parser.parse_args()), "adapting"))
