@@ -78,6 +78,10 @@ class BoxKind(ABC):
     @abstractmethod
     def shift(self, boxes: Tensor, x: float, y: float) -> Tensor: ...
 
+    def shared_area(self, boxes: Tensor, others: Tensor, iou: Tensor) -> Tensor:
+        """(N, M) areas of intersection, from the pairs' `overlap`."""
+        return iou / (1 + iou) * (self.area(boxes)[:, None] + self.area(others))
+
     def scale(self, boxes: Tensor, x: float, y: float) -> Tensor:
         if x == y == 1:
             return boxes
@@ -121,8 +125,7 @@ class Upright(BoxKind):
 
     def share_inside(self, regions: Tensor, boxes: Tensor) -> Tensor:
         """(regions, boxes): the share of each box's area that lies within each region."""
-        iou, areas = self.overlap(regions, boxes), box_area(boxes)
-        return iou / (1 + iou) * (box_area(regions)[:, None] + areas) / areas
+        return self.shared_area(regions, boxes, self.overlap(regions, boxes)) / box_area(boxes)
 
     def clip(self, boxes: Tensor, size: Size) -> Tensor:
         return clip_boxes_to_image(boxes, size)

@@ -62,9 +62,10 @@ def spare_ignored(matches: Matches, hulls: Tensor, ignored: Tensor | None) -> Ma
         return matches
 
     def share_inside(regions: Tensor, boxes: Tensor) -> Tensor:
+        iou = UPRIGHT.overlap(regions, boxes)
+        share = UPRIGHT.shared_area(regions, boxes, iou) / UPRIGHT.area(boxes)
         # A candidate a little larger than a small ignored object is on that object too.
-        around = UPRIGHT.overlap(regions, boxes) * (_IGNORED_SHARE / 0.3)
-        return UPRIGHT.share_inside(regions, boxes).maximum(around)
+        return share.maximum(iou * (_IGNORED_SHARE / 0.3))
 
     inside = match(ignored, hulls, share_inside, (_IGNORED_SHARE, _IGNORED_SHARE)).positives
     return matches._replace(neutral=torch.cat([matches.neutral, inside]))

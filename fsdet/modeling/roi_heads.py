@@ -192,9 +192,8 @@ class FewShotROIHeads(nn.Module):
     def judge_as(self, example: Example, rois: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Each RoI's refined box and score as an object of its given class."""
         features, scores = self._score(example, rois)
-        return self._refine(example, rois, features, classes), scores.take_along_dim(
-            classes[:, None], 1
-        )[:, 0]
+        own = scores.take_along_dim(classes[:, None], dim=1)[:, 0]
+        return self._refine(example, rois, features, classes), own
 
     def _score(self, example: Example, rois: Tensor) -> tuple[Tensor, Tensor]:
         features = self.describe([example], [rois]).float()
@@ -235,6 +234,6 @@ class FewShotROIHeads(nn.Module):
     def _is_nested(self, boxes: Tensor, classes: Tensor) -> Tensor:
         """Whether each box lies in, or around, an earlier one of its class. NMS lets those by."""
         iou, areas = self.kind.overlap(boxes, boxes), self.kind.area(boxes)
-        shared = iou / (1 + iou) * (areas[:, None] + areas)
+        shared = self.kind.shared_area(boxes, boxes, iou)
         nested = shared > NESTED * torch.minimum(areas[:, None], areas)
         return (nested & (classes[:, None] == classes)).triu(1).any(dim=0)
