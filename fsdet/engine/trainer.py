@@ -19,7 +19,7 @@ from fsdet.runtime import has_bfloat16
 
 
 class Trainer(TrainerBase):
-    """Nothing random outlives a step, so a resume needs only weights and optimiser state."""
+    """Nothing random outlives a step: a resume needs the weights, optimiser and feed alone."""
 
     def __init__(
         self,
