@@ -15,8 +15,9 @@ from fsdet.geometry.kinds import BOX_KINDS
 from fsdet.geometry.pooling import pool
 from fsdet.geometry.pyramid import Pyramid
 from fsdet.runtime import choose_device
+from tools.benchmark.rows import Row
 from tools.benchmark.stock import stock_model
-from tools.benchmark.timing import Row, race
+from tools.benchmark.timing import race
 from tools.benchmark.upright import predicting, share_weights, stock_step
 from tools.benchmark.workload import CLASSES, Workload, workload
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from statistics import median
 
 import torch
@@ -10,19 +9,6 @@ import torch
 ROUNDS = 3
 _TURN_SECONDS = 0.5  # quick work is repeated for about this long
 _SLOW_SECONDS = 20  # work that takes longer is timed by its first call alone
-
-
-@dataclass(frozen=True)
-class Row:
-    work: str
-    peer: str
-    peer_seconds: float
-    our_seconds: float
-    at_least: float  # the ratio that the project holds itself to
-
-    @property
-    def ratio(self) -> float:
-        return self.peer_seconds / self.our_seconds
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 
 from fsdet.engine.trainer import Trainer
+from tools.benchmark.rows import Row
 from tools.benchmark.stock import stock_model, stock_stepper
-from tools.benchmark.timing import Row, race, timed
+from tools.benchmark.timing import race, timed
 from tools.benchmark.workload import IMAGES, Workload, workload
 
 STOCK = "Detectron2"
