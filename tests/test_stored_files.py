@@ -1,7 +1,9 @@
 """What each released version wrote still opens. The files in `fixtures` are never remade."""
 
 import json
+import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,32 +11,116 @@ import pytest
 import torch
 
 from fsdet.api.detector import Detector
-from fsdet.checkpoint.model_file import FORMAT_VERSION
+from fsdet.api.sweep import planning
+from fsdet.api.sweep.detecting import Detection
+from fsdet.api.sweep.folder import claim
+from fsdet.checkpoint.model_file import FORMAT_VERSION, ModelFile
+from fsdet.engine.trainer import Trainer
+from fsdet.inference import onnx_file
+from fsdet.report import sweep_results
 from tests.tiny import fsdet
 
 FIXTURES = Path(__file__).parent / "fixtures"
-ADAPT = f"adapt --model {FIXTURES}/format1/model.pth --data {FIXTURES}/scenes --config-file hald"
-ADAPT += " SOLVER.MAX_ITER 4 SOLVER.BASE_LR 0.0001 MODEL.DEVICE cpu"
+BASE = f"--model {FIXTURES}/format1/model.pth --data {FIXTURES}/scenes"
+GENTLE = "SOLVER.BASE_LR 0.0001 MODEL.DEVICE cpu"
+HALD = f"adapt {BASE} --config-file hald SOLVER.MAX_ITER 4 {GENTLE}"
+BEST = f"adapt {BASE} --coverage partial SOLVER.MAX_ITER 6 {GENTLE}"
+BEST += " SURVEY.PERIOD 0.3 SURVEY.SURE 0.1 SURVEY.DOUBTFUL 0.05"
+SWEEP = f"sweep {BASE} --test-data {FIXTURES}/scenes --config-file tfa_fc --shots 1"
+SWEEP += f" SOLVER.MAX_ITER 2 {GENTLE}"
+
+
+def assert_finds(model, recorded):
+    detector = Detector.load(model, ["MODEL.DEVICE", "cpu"])
+    found = detector.predict(min(FIXTURES.glob("scenes/JPEGImages/*")), min_score=0.05)
+    for name, score, corners in json.loads(recorded.read_text()):
+        is_same = (found.classes == name) & (abs(found.scores - score) < 1e-4)
+        assert np.abs(found[is_same].polygons.reshape(-1, 8) - corners).max(axis=1).min() < 0.05
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_model_of_each_format_finds_what_it_found(version):
     folder = FIXTURES / f"format{version}"
     assert torch.load(folder / "model.pth", weights_only=True)["fsdet_format"] == version
-    detector = Detector.load(folder / "model.pth", ["MODEL.DEVICE", "cpu"])
-    found = detector.predict(min(FIXTURES.glob("scenes/JPEGImages/*")), min_score=0.05)
-    for name, score, corners in json.loads((folder / "found.json").read_text()):
-        is_same = (found.classes == name) & (abs(found.scores - score) < 1e-4)
-        assert np.abs(found[is_same].polygons.reshape(-1, 8) - corners).max(axis=1).min() < 0.05
+    assert_finds(folder / "model.pth", folder / "found.json")
 
 
-def test_a_stopped_run_of_format_1_resumes_and_its_shot_list_repeats_it(tmp_path):
-    stopped = shutil.copytree(FIXTURES / "format1" / "stopped", tmp_path / "stopped")
-    assert fsdet(f"{ADAPT} --shot-list {stopped}/shots.json --out {tmp_path}/whole") == 0
-    assert fsdet(f"{ADAPT} --shots 1 --out {stopped} --resume SOLVER.MOMENTUM 0.5") == 2
-    assert fsdet(f"{ADAPT} --shots 1 --out {stopped} --resume") == 0
-    assert "Resuming after step 2" in (stopped / "log.txt").read_text()
-    whole, resumed = (
-        torch.load(run / "model.pth")["model"] for run in (tmp_path / "whole", stopped)
-    )
-    torch.testing.assert_close(resumed, whole, atol=1e-5, rtol=1e-4)
+@pytest.mark.parametrize("version", range(1, onnx_file.FORMAT_VERSION + 1))
+def test_an_export_of_each_format_finds_what_its_model_found(version):
+    exported, source = FIXTURES / f"onnx{version}" / "model.onnx", FIXTURES / "format2"
+    assert_finds(exported, source / "found.json")
+    card, original = Detector.load(exported).card, ModelFile.load(source / "model.pth").card()
+    for field in ("counts", "novel", "thresholds", "zooms", "imagery", "trained_on"):
+        assert getattr(card, field) == getattr(original, field)
+
+
+@pytest.mark.parametrize(
+    ("version", "command", "step"), [(1, HALD, 2), (2, BEST, 4)], ids=["hald", "best"]
+)
+def test_a_stopped_run_resumes_from_all_that_it_saved(
+    tmp_path, monkeypatch, version, command, step
+):
+    """Its last weights are not pinned, since another version may sample otherwise."""
+    stopped = shutil.copytree(FIXTURES / f"format{version}" / "stopped", tmp_path / "stopped")
+    saved, train, taken_up = torch.load(stopped / "checkpoint.pth"), Trainer.train, []
+
+    def checked(trainer, start, *rest):
+        same = partial(torch.testing.assert_close, rtol=0, atol=0)
+        same(dict(trainer.model.state_dict()), saved["model"])
+        same(trainer.optimizer.state_dict()["state"], saved["optimizer"]["state"])
+        same(trainer.feed.state_dict(), saved.get("feed", {}))
+        taken_up.append(start)
+        return train(trainer, start, *rest)
+
+    assert saved["optimizer"]["state"] and (command == HALD or saved["feed"])
+    monkeypatch.setattr(Trainer, "train", checked)
+    assert fsdet(f"{command} --shots 1 --out {stopped} --resume SOLVER.MOMENTUM 0.5") == 2
+    assert fsdet(f"{command} --shots 1 --out {stopped} --resume") == 0
+    assert taken_up == [step] and not (stopped / "checkpoint.pth").exists()
+    assert "airplane" in Detector.load(stopped / "model.pth").classes
+
+
+def test_a_stored_shot_list_names_the_same_objects(tmp_path):
+    stored = FIXTURES / "format1" / "stopped" / "shots.json"
+    assert fsdet(f"{HALD} --shot-list {stored} --out {tmp_path}") == 0
+    first, again = (json.loads(path.read_bytes()) for path in (stored, tmp_path / "shots.json"))
+    assert again["shots"] == first["shots"]
+
+
+@pytest.fixture(params=range(1, sweep_results.FORMAT_VERSION + 1))
+def stored_sweep(request, tmp_path):
+    """Seed 0 is in its results. It was stopped before it scored seed 1's detections."""
+    return shutil.copytree(FIXTURES / f"sweep{request.param}", tmp_path / "sweep")
+
+
+def cells_in(sweep):
+    return json.loads((sweep / "results.json").read_bytes())["cells"]
+
+
+def test_a_stored_sweep_goes_on_and_redoes_nothing(stored_sweep, monkeypatch):
+    # Other code or config keys make other cells, on purpose. These are the digests that it had.
+    monkeypatch.setattr(planning, "source_digest", lambda: "02691df5bf47049e")
+    monkeypatch.setattr(planning, "config_digest", lambda *_: "5e5185003526f358")
+    monkeypatch.setattr(Trainer, "train", lambda *_: pytest.fail("It trained again."))
+    monkeypatch.setattr(Detection, "detect", lambda *_: pytest.fail("It detected again."))
+    before = cells_in(stored_sweep)
+    assert fsdet(f"{SWEEP} --seeds 2 --keep-models --out {stored_sweep}") == 0
+    *old, new = cells_in(stored_sweep)
+    assert old == before and (new["seed"], new["steps"], new["failure"]) == (1, 2, None)
+    assert re.search(r"tfa_fc +\| +1 \| +2 \|", (stored_sweep / "tables.md").read_text())
+    assert Detector.load(stored_sweep / new["folder"] / "model.pth").classes[-1] == "airplane"
+
+
+def test_later_code_adds_its_cells_to_a_stored_sweep_and_keeps_the_old(stored_sweep, monkeypatch):
+    monkeypatch.setattr(planning, "source_digest", lambda: "later")
+    old = {path: path.read_bytes() for path in stored_sweep.glob("cells/*/*.*")}
+    assert fsdet(f"{SWEEP} --seeds 1 --out {stored_sweep}") == 0
+    assert all(path.read_bytes() == content for path, content in old.items())
+    folders = {stored_sweep / cell["folder"] for cell in cells_in(stored_sweep)}
+    assert folders.isdisjoint(path.parent for path in old)
+
+
+def test_a_second_sweep_into_one_folder_is_refused(stored_sweep, capsys):
+    with claim(stored_sweep):
+        assert fsdet(f"{SWEEP} --seeds 1 --out {stored_sweep}") == 2
+    assert "Another sweep is writing" in capsys.readouterr().err
