@@ -15,6 +15,7 @@ setup(
     # Detectron2 is needed too, but its makers do not publish it on PyPI. See docs/install.md.
     install_requires=[
         "fvcore",
+        "huggingface_hub",
         "jinja2",
         "lxml",
         "matplotlib",

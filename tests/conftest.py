@@ -1,3 +1,4 @@
+import socket
 import tarfile
 from pathlib import Path
 
@@ -45,3 +46,23 @@ def base_model(scenes, tmp_path_factory):
         fsdet(f"train --data {scenes} --out {out} --novel airplane {TINY} SOLVER.MAX_ITER 6") == 0
     )
     return out / "model.pth"
+
+
+@pytest.fixture
+def offline(tmp_path_factory, monkeypatch):
+    """No network and empty model caches in this process. Gives what it tried to reach."""
+    attempts, caches = [], tmp_path_factory.mktemp("caches")
+
+    def look_up(host, *_, **__):
+        attempts.append(host)
+        raise socket.gaierror(socket.EAI_AGAIN, "Temporary failure in name resolution")
+
+    for name in ("getaddrinfo", "gethostbyname", "gethostbyname_ex"):
+        monkeypatch.setattr(socket, name, look_up)
+    for name in ("connect", "connect_ex"):
+        monkeypatch.setattr(socket.socket, name, lambda _, address: look_up(address))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(caches / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    for variable in ("FVCORE_CACHE", "TORCH_HOME"):
+        monkeypatch.setenv(variable, str(caches))
+    return attempts

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import huggingface_hub as hub
 import timm
 from detectron2.checkpoint.c2_model_loading import align_and_update_state_dicts
 from detectron2.config import CfgNode
@@ -15,9 +16,16 @@ from fsdet.errors import UserError
 from fsdet.modeling.backbones.timm_trunk import TimmTrunk, create_features, pixel_statistics
 from fsdet.modeling.meta_arch import FewShotRCNN
 
+_HUB_FILE = "model.safetensors"
+
 
 def starting_model(cfg: CfgNode) -> ModelFile | None:
-    """The fsdet model that `MODEL.WEIGHTS` names; None if it names a trunk's weights."""
+    """The fsdet model that `MODEL.WEIGHTS` names; None if it names a trunk's weights.
+
+    Weights that cannot be had stop a run here, before its images are read.
+    """
+    if cfg.MODEL.WEIGHTS == "pretrained" and _has_timm_trunk(cfg):
+        _check_hub(cfg.MODEL.TIMM.NAME)
     if cfg.MODEL.WEIGHTS in ("pretrained", "random"):
         return None
     path = _local_path(cfg.MODEL.WEIGHTS)
@@ -28,7 +36,7 @@ def starting_model(cfg: CfgNode) -> ModelFile | None:
 
 def adopt_pixel_statistics(cfg: CfgNode) -> None:
     """Prepare pixels as a timm trunk's weights expect."""
-    if cfg.MODEL.BACKBONE.NAME == "build_timm_fpn_backbone" and cfg.MODEL.TIMM.PIXEL_STATISTICS:
+    if _has_timm_trunk(cfg) and cfg.MODEL.TIMM.PIXEL_STATISTICS:
         cfg.MODEL.PIXEL_MEAN, cfg.MODEL.PIXEL_STD = pixel_statistics(cfg.MODEL.TIMM.NAME)
         cfg.INPUT.FORMAT = "RGB"
 
@@ -59,28 +67,55 @@ def load_trunk(model: FewShotRCNN, cfg: CfgNode) -> str:
 
 def trunk_licence(cfg: CfgNode) -> str:
     """Of the weights that `load_trunk` loads, as timm states it; empty where that is not known."""
-    if cfg.MODEL.BACKBONE.NAME != "build_timm_fpn_backbone" or cfg.MODEL.WEIGHTS == "random":
+    if not _has_timm_trunk(cfg) or cfg.MODEL.WEIGHTS == "random":
         return ""
     name = cfg.MODEL.TIMM.NAME
     licence = timm.get_pretrained_cfg_value(name, "license")
     return f"{licence}, as timm states for {name}" if licence else ""
 
 
+def _has_timm_trunk(cfg: CfgNode) -> bool:
+    return cfg.MODEL.BACKBONE.NAME == "build_timm_fpn_backbone"
+
+
 def _timm_weights(name: str, path: Path | None) -> dict[str, Tensor]:
-    overlay = (
-        {"state_dict": weights_in(read_tensor_file(path)), "custom_load": False} if path else {}
-    )
+    overlay = {}
+    if path:
+        overlay = {"state_dict": weights_in(read_tensor_file(path)), "custom_load": False}
+    else:
+        _check_hub(name)
     try:
         return create_features(name, pretrained=True, pretrained_cfg_overlay=overlay).state_dict()
     except Exception as error:  # the hub's client and timm raise many kinds
         if path:
             raise UserError(f"{path} does not hold the weights of timm's {name}.") from error
-        repository = timm.get_pretrained_cfg_value(name, "hf_hub_id")
-        raise UserError(
-            f"Cannot fetch the weights of {name} ({type(error).__name__}). Download "
-            f"model.safetensors from huggingface.co/{repository} "
-            "and pass MODEL.WEIGHTS model.safetensors."
-        ) from error
+        raise _unfetched(_timm_url(name), error) from error
+
+
+def _check_hub(name: str) -> None:
+    """Ask once for what is not cached. The download would try again for most of a minute."""
+    url, repository = _timm_url(name), timm.get_pretrained_cfg_value(name, "hf_hub_id")
+    cached = Path(hub.constants.HF_HUB_CACHE, f"models--{repository}".replace("/", "--"))
+    if repository and not any(cached.glob("snapshots/*/*")):
+        try:
+            hub.file_exists(repository, _HUB_FILE)
+        except Exception as error:  # which kinds depends on the client's version
+            raise _unfetched(url, error) from error
+
+
+def _timm_url(name: str) -> str:
+    if repository := timm.get_pretrained_cfg_value(name, "hf_hub_id"):
+        return f"https://huggingface.co/{repository}/resolve/main/{_HUB_FILE}"
+    if url := timm.get_pretrained_cfg_value(name, "url"):
+        return url
+    raise UserError(f"timm has no weights for {name}. Set MODEL.WEIGHTS to a file, or `random`.")
+
+
+def _unfetched(url: str, error: Exception) -> UserError:
+    return UserError(
+        f"Cannot fetch {url} ({type(error).__name__}). Download it to any folder, "
+        f"and add MODEL.WEIGHTS path/to/{Path(url).name} to the command."
+    )
 
 
 def _local_path(source: str) -> Path:
@@ -95,4 +130,4 @@ def _local_path(source: str) -> Path:
         return Path(PathManager.get_local_path(source))
     except (OSError, ValueError, KeyError) as error:
         url = source.replace("detectron2://", "https://dl.fbaipublicfiles.com/detectron2/")
-        raise UserError(f"Cannot fetch {url}. Download it, and pass MODEL.WEIGHTS FILE.") from error
+        raise _unfetched(url, error) from error
