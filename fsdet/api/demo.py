@@ -11,7 +11,8 @@ from fsdet.api.configuring import fine_tuning_config, training_config
 from fsdet.api.detector import Detector
 from fsdet.api.training import adapt, train
 from fsdet.data import scenes
-from fsdet.data.imagery import check_images, read_image
+from fsdet.data.image_checks import check_images
+from fsdet.data.imagery import read_image
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import resolve_names
 from fsdet.data.polygons import object_polygons
@@ -19,7 +20,8 @@ from fsdet.data.records import Dataset, Record
 from fsdet.data.selection import without_unlabelled
 from fsdet.data.shots import draw_shots
 from fsdet.errors import UserError
-from fsdet.evaluation.scoring import Scores, score
+from fsdet.evaluation.scores import Scores
+from fsdet.evaluation.scoring import score
 from fsdet.files import refuse_existing, write_json
 from fsdet.report.pictures import draw, save_picture, side_by_side
 

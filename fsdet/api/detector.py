@@ -17,13 +17,13 @@ import shapely
 from fsdet.api.evaluating import Evaluation, score_as_model
 from fsdet.api.labels import AdaptOptions, Data, LabelOptions, Labels, to_dataset
 from fsdet.data.georeference import read_area
-from fsdet.data.imagery import check_images
+from fsdet.data.image_checks import check_images
 from fsdet.data.names import resolve_names
 from fsdet.data.records import BoxKindName, Dataset
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
-from fsdet.evaluation.scoring import Scores
+from fsdet.evaluation.scores import Scores
 from fsdet.inference.journal import Journal
 from fsdet.inference.network import Found, LoadedModel
 from fsdet.inference.planning import Plan, Search, plan_search

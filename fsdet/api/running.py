@@ -15,7 +15,8 @@ from fsdet.checkpoint.pretrained import load_trunk, trunk_licence
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.config import get_config
 from fsdet.config.loading import merge, read_layers
-from fsdet.data.imagery import band_count, check_images
+from fsdet.data.image_checks import check_images
+from fsdet.data.imagery import band_count
 from fsdet.data.names import class_key
 from fsdet.data.records import Dataset
 from fsdet.data.selection import class_counts

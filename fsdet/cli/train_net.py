@@ -16,7 +16,7 @@ from fsdet.api.training import train
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.cli import arguments, launching
 from fsdet.config.checks import lookup
-from fsdet.data.imagery import check_images
+from fsdet.data.image_checks import check_images
 from fsdet.data.loading import load_dataset
 from fsdet.engine.run_folder import MODEL
 from fsdet.errors import UserError

@@ -9,8 +9,9 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from fsdet.data.formats.base import ImageLabels
-from fsdet.data.formats.parsing import FileFault, numbers
-from fsdet.data.reading import keep_box_kind, lengthen_shared_ids
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import numbers
+from fsdet.data.gathering import keep_box_kind, lengthen_shared_ids
 from fsdet.data.records import Annotation, BoxKindName, Dataset, Record
 from fsdet.data.registered import RegisteredName, parse_name, read_registered
 from fsdet.data.spelling import unify_spellings

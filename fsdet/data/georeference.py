@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import shapely
 
-from fsdet.data.layers import Layer, read_layer
+from fsdet.data.layers import read_layer
 from fsdet.data.photos import read_header
 from fsdet.data.raster_files import (
     INSTALL_MAPS,
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from affine import Affine
     from pyproj import CRS, Transformer
 
-__all__ = ["Georeference", "Layer", "read_area", "read_georeference", "read_layer"]
 
 log = logging.getLogger(__name__)
 

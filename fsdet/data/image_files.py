@@ -5,7 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from fsdet.data.formats.parsing import FileFault
+from fsdet.data.formats.faults import FileFault
 from fsdet.errors import UserError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".vrt")

@@ -1,11 +1,8 @@
 """Pixels: whole images and windows of large ones, as (height, width, 3) RGB bytes."""
 
-import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -22,16 +19,13 @@ from fsdet.data.raster_files import (
     raster_parts,
     stamp,
 )
-from fsdet.data.records import Dataset, Record
 from fsdet.data.sources import ArraySource, RasterSource, Source, Window
 from fsdet.data.transforms import resize
 from fsdet.errors import UserError
 
 Size = tuple[int, int]  # width and height
-Bands = Sequence[int] | Callable[[Path], Sequence[int]]  # for all files, or for each
 
-_LARGE_PIXELS = 5000**2  # a larger image is read by window, if its format allows
-_LARGE_BYTES, _PROBES, _PROBE_BYTES = 2**28, 1024, 2**14  # a larger file's digest is of samples
+LARGE_PIXELS = 5000**2  # a larger image is read by window, if its format allows
 
 
 def image_size(path: Path) -> Size:
@@ -160,7 +154,7 @@ def _is_windowed(path: Path) -> bool:
             cure = INSTALL_MAPS if driver else "Save it as a TIFF"
             raise UserError(f"{path} has more than 8 bits a band. {cure}.")
         return True
-    is_small_photo = driver in ("PNG", "JPEG") and header.width * header.height <= _LARGE_PIXELS
+    is_small_photo = driver in ("PNG", "JPEG") and header.width * header.height <= LARGE_PIXELS
     is_turned = header.is_turned and not header.is_geotiff
     return header.is_streamable and not is_turned and not is_small_photo and has_driver(driver)
 
@@ -170,48 +164,3 @@ def _decoded(path: Path, changed: tuple[int, int]) -> np.ndarray:
     pixels = read_photo(path)
     pixels.flags.writeable = False
     return pixels
-
-
-def image_digest(path: Path) -> str:
-    """Names an image by its bytes, wherever it lies. A VRT's include those of its sources."""
-    digest = hashlib.sha256()
-    for part in raster_parts(path) if driver_of(path) == "VRT" else [path]:
-        size = part.stat().st_size
-        with part.open("rb") as stream:
-            if size <= _LARGE_BYTES:
-                hashlib.file_digest(stream, lambda: digest)
-                continue
-            digest.update(str(size).encode())
-            for start in np.linspace(0, size - _PROBE_BYTES, _PROBES):
-                stream.seek(int(start))
-                digest.update(stream.read(_PROBE_BYTES))
-    return digest.hexdigest()[:16]
-
-
-def check_images(dataset: Dataset, bands: Bands = ()) -> tuple[Dataset, list[str]]:
-    """Decode every image, or the end of a large one, so that a bad one stops a run early.
-
-    Returns the dataset with the images' true sizes, which labels often get wrong, and digests.
-    """
-    with ThreadPoolExecutor(4) as pool:
-        checked = list(pool.map(partial(_check_image, bands=bands), dataset.records))
-    records = [record for record, _ in checked]
-    return replace(dataset, records=records), [digest for _, digest in checked]
-
-
-def _check_image(record: Record, bands: Bands) -> tuple[Record, str]:
-    path = Path(record["file_name"])
-    if not path.is_file():
-        raise UserError(f"The image {path} does not exist. Say where the images are with --images.")
-    with open_image(path, bands(path) if callable(bands) else bands) as source:
-        width, height = source.width, source.height
-        is_large = width * height > _LARGE_PIXELS
-        tried = Window(width - 1, height - 1, 1, 1) if is_large else Window(0, 0, width, height)
-        for strip in tried.strips():
-            source.read(strip)
-    if width != height and (record["width"], record["height"]) == (height, width):
-        raise UserError(
-            f"{path} is {width} x {height}, but was labelled as {height} x {width}. "
-            "If it has an EXIF rotation that the labelling tool ignored, remove that tag."
-        )
-    return record | {"height": height, "width": width}, image_digest(path)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import get_args
 
 from fsdet.data.benchmarks import BENCHMARKS
+from fsdet.data.collector import collector_paused
 from fsdet.data.formats.base import Choices
-from fsdet.data.formats.parsing import collector_paused
 from fsdet.data.reading import read_labels
 from fsdet.data.records import BoxKindName, Coverage, Dataset
 from fsdet.data.registered import NAME_FORM, parse_name, read_registered

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fsdet.data.formats.base import LabelFormat
-from fsdet.data.formats.parsing import FileFault, listing
+from fsdet.data.formats.faults import FileFault, listing
 from fsdet.data.image_files import image_exists, image_stem, is_image, is_image_folder, stem_key
 from fsdet.data.layout import Tree
 from fsdet.data.subsets import file_words, subset_of

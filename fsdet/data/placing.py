@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from fsdet.data.formats.parsing import FileFault, listing
+from fsdet.data.formats.faults import FileFault, listing
 from fsdet.data.georeference import (
     Georeference,
     read_georeference,

@@ -8,7 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fsdet.data.formats.parsing import parse_file, read_json, read_lines
+from fsdet.data.formats.faults import parse_file
+from fsdet.data.formats.json_files import read_json
+from fsdet.data.formats.parsing import read_lines
 from fsdet.data.image_files import image_stem
 from fsdet.data.names import class_key
 from fsdet.data.records import Annotation, Coverage, Dataset, Problem, Record

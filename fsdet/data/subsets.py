@@ -8,7 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from fsdet.data.formats.parsing import parse_file, read_lines
+from fsdet.data.formats.faults import parse_file
+from fsdet.data.formats.parsing import read_lines
 from fsdet.data.image_files import image_stem, stem_key
 from fsdet.errors import UserError
 

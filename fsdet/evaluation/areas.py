@@ -11,7 +11,7 @@ from fsdet.data.georeference import read_georeference
 from fsdet.data.polygons import object_polygons
 from fsdet.data.records import BoxKindName, Dataset, Record
 from fsdet.evaluation.detections import Detections
-from fsdet.evaluation.pairing import image_positions
+from fsdet.evaluation.image_names import image_positions
 
 
 def within_areas(

@@ -12,7 +12,8 @@ from fsdet.data.polygons import box_corners
 from fsdet.data.records import Dataset
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
-from fsdet.evaluation.scoring import Scores, score
+from fsdet.evaluation.scores import Scores
+from fsdet.evaluation.scoring import score
 from fsdet.geometry.oriented import to_polygons
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from fsdet.data.formats.parsing import FileFault, listing, numbers
-from fsdet.data.georeference import Layer, read_layer, require_georeference
+from fsdet.data.formats.faults import FileFault, listing
+from fsdet.data.formats.parsing import numbers
+from fsdet.data.georeference import require_georeference
+from fsdet.data.layers import Layer, read_layer
 from fsdet.data.records import Dataset
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
-from fsdet.evaluation.pairing import image_positions, names_a_record
+from fsdet.evaluation.image_names import image_positions, names_a_record
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fsdet.data.records import Record
+from fsdet.evaluation.columns import places_in_groups
 from fsdet.evaluation.overlap import MIN_IOU, overlaps_of_any_class
-from fsdet.evaluation.pairing import in_ranking_order, places_in_groups
+from fsdet.evaluation.pairing import in_ranking_order
 from fsdet.evaluation.quadrilaterals import areas
 from fsdet.evaluation.verdicts import Verdicts
 

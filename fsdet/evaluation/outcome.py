@@ -5,7 +5,7 @@ from functools import cached_property
 
 from fsdet.evaluation.confusion import ConfusionTable, confusion_table
 from fsdet.evaluation.detections import Detections
-from fsdet.evaluation.scoring import Scores
+from fsdet.evaluation.scores import Scores
 from fsdet.evaluation.verdicts import Verdicts
 
 

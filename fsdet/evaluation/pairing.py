@@ -1,18 +1,17 @@
 """Lining detections up with a dataset: which image, which class, and what is really there."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from pathlib import PurePosixPath
 
 import numpy as np
 
-from fsdet.data.image_files import image_stem, stem_key
 from fsdet.data.names import class_key, index_by_key
 from fsdet.data.polygons import object_polygons
 from fsdet.data.records import BoxKindName, Dataset, Record
 from fsdet.errors import UserError
+from fsdet.evaluation.columns import distinct
 from fsdet.evaluation.detections import Detections
+from fsdet.evaluation.image_names import image_positions
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def line_up(
     if not (np.isfinite(detections.scores).all() and np.isfinite(detections.polygons).all()):
         raise UserError("Some detections have a score or a corner that is not a finite number.")
     records = in_ranking_order(dataset)
-    class_names, class_rows = _distinct(detections.classes)
+    class_names, class_rows = distinct(detections.classes)
 
     names = _all_classes(class_names, dataset, model_classes)
     index = index_by_key(names)
@@ -77,96 +76,12 @@ def in_ranking_order(dataset: Dataset) -> list[Record]:
     return sorted(dataset.records, key=lambda record: record.get("coco_id", 0))
 
 
-def image_positions(detections: Detections, records: Sequence[Record], source: str) -> np.ndarray:
-    """(N,) int: the position in `records` of each detection's image."""
-    names, rows = _distinct(detections.images)
-    return np.array(_find_images(names, records, source), dtype=int)[rows]
-
-
-def names_a_record(detections: Detections, records: Sequence[Record]) -> np.ndarray:
-    """(N,) bool: whether each detection's image is among `records`."""
-    names, rows = _distinct(detections.images)
-    return np.array(list(map(bool, _candidates(names, records).values())), dtype=bool)[rows]
-
-
 def class_thresholds(thresholds: Mapping[str, float] | float, names: Sequence[str]) -> list[float]:
     """One for each of `names`, from one for all or one by class. A class without one has 0."""
     if not isinstance(thresholds, Mapping):
         return [thresholds] * len(names)
     by_key = {class_key(name): threshold for name, threshold in thresholds.items()}
     return [by_key.get(class_key(name), 0.0) for name in names]
-
-
-def places_in_groups(groups: np.ndarray) -> np.ndarray:
-    """For each row, how many rows of its group come before it."""
-    order = np.argsort(groups, kind="stable")
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
-    return places
-
-
-def _candidates(names: Sequence[str], records: Sequence[Record]) -> dict[str, list[int]]:
-    """The positions in `records` that each name fits: an image's id, path, file name or stem.
-
-    A path belongs to the record whose own path ends most like it, so data may have moved.
-    """
-    by_id = {record["image_id"]: position for position, record in enumerate(records)}
-    if all(name in by_id for name in names):
-        return {name: [by_id[name]] for name in names}
-
-    by_ending = defaultdict(list)
-    for position, record in enumerate(records):
-        for ending in _endings(record["file_name"]):
-            by_ending[ending].append(position)
-
-    def candidates(name: str) -> list[int]:
-        if name in by_id:
-            return [by_id[name]]
-        return next((by_ending[end] for end in _endings(name) if end in by_ending), [])
-
-    return {name: candidates(name) for name in names}
-
-
-def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -> list[int]:
-    """The one position in `records` of each name."""
-    found = _candidates(names, records)
-    if unknown := [name for name in names if not found[name]]:
-        raise UserError(
-            f"{source} lacks {len(unknown)} of the {len(names)} images with detections, such as "
-            f"{unknown[0]!r}. Choose the --data and --subset that the detections were made on."
-        )
-    claimed: dict[int, str] = {}
-    for name, (position, *others) in found.items():
-        if others:
-            raise UserError(
-                f"The detections' image {name!r} could be {records[position]['file_name']} or "
-                f"{records[others[0]]['file_name']}. Name images with their folders."
-            )
-        rival = claimed.setdefault(position, name)
-        if not (_endings(name)[0] in _endings(rival) or _endings(rival)[0] in _endings(name)):
-            raise UserError(
-                f"The detections' images {rival!r} and {name!r} both fit "
-                f"{records[position]['file_name']}. Keep only the detections on {source}."
-            )
-    return [found[name][0] for name in names]
-
-
-def _endings(path: str) -> list[tuple[str, ...]]:
-    """From the longest down: `a/B.jpg` gives (a, b.jpg), (a, b), (b.jpg,) and (b,)."""
-    file = PurePosixPath(stem_key(path).replace("\\", "/"))
-    folders = file.parent.parts
-    return [
-        (*folders[start:], name)
-        for start in range(len(folders) + 1)
-        for name in (file.name, image_stem(file.name))
-    ]
-
-
-def _distinct(column: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """A column's values, and each row's position among them. `np.unique` sorts, which is slow."""
-    positions: dict[str, int] = {}
-    rows = [positions.setdefault(value, len(positions)) for value in column.tolist()]
-    return list(positions), np.array(rows, dtype=int)
 
 
 def _all_classes(

@@ -7,15 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fsdet.data.formats.parsing import (
-    FileFault,
-    collector_paused,
-    for_each_line,
-    numbers,
-    parse_file,
-    read_json,
-    split_fields,
-)
+from fsdet.data.collector import collector_paused
+from fsdet.data.formats.faults import FileFault, parse_file
+from fsdet.data.formats.json_files import read_json
+from fsdet.data.formats.parsing import for_each_line, numbers, split_fields
 from fsdet.data.names import class_key
 from fsdet.data.records import Dataset
 from fsdet.errors import UserError

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from operator import itemgetter
 from pathlib import Path
 
-from fsdet.data.formats.parsing import MAX_JSON_BYTES, FileFault, numbers
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import MAX_JSON_BYTES, numbers
 from fsdet.data.formats.tables import read_table
 from fsdet.evaluation.detections import Detections, Row
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from tabulate import SEPARATING_LINE, tabulate
 
 from fsdet.evaluation.confusion import ConfusionTable
-from fsdet.evaluation.scoring import Scores
+from fsdet.evaluation.scores import Scores
 from fsdet.evaluation.tallies import Tally
 
 _GROUP_TITLES = {"named": "without other-*"}

@@ -8,8 +8,9 @@ import shapely
 from affine import Affine
 from pyproj import Transformer
 
-from fsdet.data.georeference import read_area, read_georeference, read_layer
+from fsdet.data.georeference import read_area, read_georeference
 from fsdet.data.imagery import read_image
+from fsdet.data.layers import read_layer
 from fsdet.errors import UserError
 from tests.rasters import GRID, UTM, ground, noise, write_geojson, write_raster
 

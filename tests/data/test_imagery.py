@@ -8,10 +8,10 @@ import rasterio
 import rasterio.shutil
 from PIL import ExifTags, Image
 
-from fsdet.data import imagery, sources
+from fsdet.data import image_checks, imagery, sources
+from fsdet.data.image_checks import image_digest
 from fsdet.data.imagery import (
     check_header,
-    image_digest,
     image_size,
     open_image,
     read_image,
@@ -120,7 +120,7 @@ def test_a_large_scenes_stretch_is_near_the_true_one_even_on_a_thin_line(tmp_pat
 @pytest.mark.parametrize("side", [20, 50, 75])
 def test_tiles_read_in_strips_are_as_if_resized_whole(tmp_path, monkeypatch, name, side):
     monkeypatch.setattr(sources, "STRIP_PIXELS", 900)
-    monkeypatch.setattr(imagery, "_LARGE_PIXELS", 900)
+    monkeypatch.setattr(imagery, "LARGE_PIXELS", 900)
     path = write_raster(tmp_path / name, pixels := noise(110, 130), **STORAGE[name])
     windows = [tile.window for tile in cut_tiles(130, 110, 50, 10, [1])]
     with open_image(path) as source:
@@ -135,7 +135,7 @@ def test_tiles_read_in_strips_are_as_if_resized_whole(tmp_path, monkeypatch, nam
     "name", ["L.jpg", "CMYK.jpg", "P.png", "1.png", "LA.png", "P.tif", "CMYK.tif", "RGB.jp2"]
 )
 def test_grey_palette_and_cmyk_look_as_in_a_viewer(tmp_path, monkeypatch, name, is_large):
-    monkeypatch.setattr(imagery, "_LARGE_PIXELS", 100 if is_large else 10**6)
+    monkeypatch.setattr(imagery, "LARGE_PIXELS", 100 if is_large else 10**6)
     Image.fromarray(noise(60, 90)).convert(name.split(".")[0]).save(path := tmp_path / name)
     assert is_near(read_window(path, WINDOW), np.array(Image.open(path).convert("RGB"))[PART], 1)
 
@@ -143,7 +143,7 @@ def test_grey_palette_and_cmyk_look_as_in_a_viewer(tmp_path, monkeypatch, name, 
 @pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
 def test_an_orientation_tag_is_applied(tmp_path, monkeypatch, name, orientation, turns):
-    monkeypatch.setattr(imagery, "_LARGE_PIXELS", 100)
+    monkeypatch.setattr(imagery, "LARGE_PIXELS", 100)
     shown, exif = np.zeros((64, 96, 3), np.uint8), Image.Exif()
     shown[8:24, 32:48], exif[ExifTags.Base.Orientation] = 255, orientation
     Image.fromarray(np.rot90(shown, turns)).save(path := tmp_path / name, exif=exif)
@@ -153,7 +153,7 @@ def test_an_orientation_tag_is_applied(tmp_path, monkeypatch, name, orientation,
 
 @pytest.mark.parametrize("name", ["a.tif", "a.jpg", "a.png"])
 def test_a_file_cut_short_is_refused(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(imagery, "_LARGE_PIXELS", 100)
+    monkeypatch.setattr(imagery, "LARGE_PIXELS", 100)
     Image.fromarray(noise(200, 200)).save(path := tmp_path / name)
     path.write_bytes(path.read_bytes()[:-9000])
     with pytest.raises(UserError, match="not a readable image"):
@@ -170,7 +170,7 @@ def test_the_pixel_limit_is_found_from_the_header(tmp_path):
 def test_a_digest_is_of_the_bytes_and_a_vrts_covers_its_source(tmp_path, monkeypatch):
     path = write_raster(tmp_path / "a.tif", noise(90, 90))
     assert image_digest(path) == hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-    monkeypatch.setattr(imagery, "_LARGE_BYTES", 20_000)
+    monkeypatch.setattr(image_checks, "_LARGE_BYTES", 20_000)
     rasterio.shutil.copy(path, tmp_path / "a.vrt", driver="VRT")
     before = image_digest(tmp_path / "a.vrt")
     write_raster(path, noise(90, 90, seed=1))

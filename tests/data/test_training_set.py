@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fsdet.data.imagery import Window, check_images, read_image, read_window
+from fsdet.data.image_checks import check_images
+from fsdet.data.imagery import Window, read_image, read_window
 from fsdet.data.polygons import box_corners
 from fsdet.data.records import Dataset
 from fsdet.data.tiling import cut_tiles, share_out

@@ -10,8 +10,9 @@ import rasterio.shutil
 from PIL import Image
 from rasterio.vrt import WarpedVRT
 
-from fsdet.data.georeference import read_georeference, read_layer
+from fsdet.data.georeference import read_georeference
 from fsdet.data.imagery import read_image
+from fsdet.data.layers import read_layer
 from fsdet.errors import UserError
 from tests.rasters import noise, write_raster
 

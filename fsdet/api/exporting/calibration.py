@@ -11,8 +11,8 @@ import numpy as np
 
 from fsdet.api.predicting import find_images
 from fsdet.checkpoint.card import ModelCard
+from fsdet.data.image_checks import check_images
 from fsdet.data.image_files import is_image
-from fsdet.data.imagery import check_images
 from fsdet.data.records import Dataset, Record
 from fsdet.data.subsets import NoLabels, Purpose
 from fsdet.data.tiling import tile_boxes

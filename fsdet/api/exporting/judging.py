@@ -9,7 +9,7 @@ from fsdet.data.records import Annotation, Dataset
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections, hulls
 from fsdet.evaluation.metrics import MetricName
-from fsdet.evaluation.scoring import Scores
+from fsdet.evaluation.scores import Scores
 
 
 @dataclass(frozen=True)

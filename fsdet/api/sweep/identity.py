@@ -15,7 +15,7 @@ from detectron2.config import CfgNode
 import fsdet
 from fsdet.api.running import deciding_options
 from fsdet.config.extensions import imported_modules
-from fsdet.data.imagery import check_images
+from fsdet.data.image_checks import check_images
 from fsdet.data.records import Dataset, Record
 from fsdet.engine.run_folder import fingerprint
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fsdet.data.formats.parsing import parse_file, read_bytes
+from fsdet.data.formats.faults import parse_file
+from fsdet.data.formats.parsing import read_bytes
 from fsdet.errors import UserError
 
 MAX_CONFIG_BYTES = 2**20

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from fsdet.data.formats.parsing import FileFault, listing, numbers
+from fsdet.data.formats.faults import FileFault, listing
+from fsdet.data.formats.parsing import numbers
 from fsdet.data.formats.shapes import four_corners, hull, is_upright, turned_corners
 from fsdet.data.records import Annotation, BoxKindName, Coverage, Problem, Record
 from fsdet.errors import UserError

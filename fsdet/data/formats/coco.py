@@ -6,7 +6,9 @@ from typing import Any
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.coco_shapes import add_shape, unexplained_angles
-from fsdet.data.formats.parsing import FileFault, as_text, flag, json_objects, read_json
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.json_files import json_objects, read_json
+from fsdet.data.formats.parsing import as_text, flag
 from fsdet.data.formats.shapes import refuse_radians
 from fsdet.data.records import BoxKindName
 

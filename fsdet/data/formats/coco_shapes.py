@@ -3,8 +3,9 @@
 from typing import Any
 
 from fsdet.data.formats.base import ImageLabels
+from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.masks import run_outline, unpack_runs
-from fsdet.data.formats.parsing import FileFault, flag, numbers, whole_numbers
+from fsdet.data.formats.parsing import flag, numbers, whole_numbers
 from fsdet.data.formats.shapes import turned_corners
 from fsdet.data.records import Annotation, BoxKindName
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fsdet.data.formats.base import Choices
-from fsdet.data.formats.parsing import listing
+from fsdet.data.formats.faults import listing
 from fsdet.data.names import is_background
 from fsdet.errors import UserError
 

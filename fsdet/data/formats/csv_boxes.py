@@ -5,7 +5,8 @@ from pathlib import Path
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.columns import class_names, column_key
-from fsdet.data.formats.parsing import FileFault, flag, numbers, within
+from fsdet.data.formats.faults import FileFault, within
+from fsdet.data.formats.parsing import flag, numbers
 from fsdet.data.formats.shapes import refuse_radians, turned_corners
 from fsdet.data.formats.tables import read_table
 

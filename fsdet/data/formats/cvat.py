@@ -7,16 +7,10 @@ from pathlib import Path
 from lxml import etree
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.faults import FileFault, within
 from fsdet.data.formats.masks import run_outline
-from fsdet.data.formats.parsing import (
-    MAX_SET_BYTES,
-    FileFault,
-    flag,
-    numbers,
-    read_xml,
-    whole_numbers,
-    within,
-)
+from fsdet.data.formats.parsing import MAX_SET_BYTES, flag, numbers, whole_numbers
+from fsdet.data.formats.xml_files import read_xml
 
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 

@@ -4,15 +4,8 @@ import re
 from pathlib import Path
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.parsing import (
-    GAP,
-    NUMBER,
-    FileFault,
-    flag,
-    for_each_line,
-    numbers,
-    split_fields,
-)
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import GAP, NUMBER, flag, for_each_line, numbers, split_fields
 
 # Metadata such as `gsd:0.25`, a comment, or a row of column names.
 _HEADER = re.compile(r"[a-z_ ]+:|#|x1\b", re.IGNORECASE)

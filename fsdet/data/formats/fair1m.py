@@ -3,7 +3,8 @@
 import re
 
 from fsdet.data.formats.base import ImageLabels
-from fsdet.data.formats.parsing import FileFault, numbers
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import numbers
 from fsdet.data.formats.voc import Children, Voc
 
 

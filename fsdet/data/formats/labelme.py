@@ -6,15 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.parsing import (
-    FileFault,
-    as_text,
-    flag,
-    json_objects,
-    json_points,
-    read_json,
-    within,
-)
+from fsdet.data.formats.faults import FileFault, within
+from fsdet.data.formats.json_files import json_objects, json_points, read_json
+from fsdet.data.formats.parsing import as_text, flag
 from fsdet.data.formats.shapes import hull
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")

@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.columns import class_names
+from fsdet.data.formats.faults import FileFault, listing, within
 from fsdet.data.formats.parsing import (
     MAX_JSON_BYTES,
     MAX_SET_BYTES,
-    FileFault,
     as_text,
     check_size,
     flag,
-    listing,
     numbers,
-    within,
 )
 from fsdet.data.formats.shapes import hull, is_upright
 from fsdet.data.records import Problem

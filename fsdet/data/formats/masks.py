@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fsdet.data.formats.parsing import FileFault
+from fsdet.data.formats.faults import FileFault
 
 
 def run_outline(runs: Sequence[int], line_length: int) -> list[tuple[int, int]]:

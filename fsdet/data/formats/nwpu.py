@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.parsing import FileFault, class_by_number, for_each_line, numbers
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import class_by_number, for_each_line, numbers
 from fsdet.data.formats.voc import from_one_based
 
 CLASSES = (

@@ -1,20 +1,13 @@
-"""From files to lines, elements and numbers, for every format."""
+"""From files to lines, names and numbers, for every format."""
 
-import gc
-import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from lxml import etree
-
-from fsdet.errors import UserError
-
-T = TypeVar("T")
+from fsdet.data.formats.faults import FileFault
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_SET_BYTES = 256 * 2**20  # one XML or CSV file holds a whole dataset
@@ -25,50 +18,8 @@ MAX_COORDINATE = 1e7
 NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 GAP = r"[ \t,;]+"
 
-_XML_PARSER = etree.XMLParser(
-    resolve_entities=False, remove_comments=True, remove_pis=True, remove_blank_text=True
-)
 _FLAGS = {"": False, "0": False, "false": False, "no": False}
 _FLAGS |= {"1": True, "2": True, "true": True, "yes": True}
-
-
-class FileFault(Exception):
-    """What is wrong inside a file. Whoever opened the file adds its name."""
-
-
-def parse_file(path: Path, parse: Callable[[Path], T]) -> T:
-    """`parse(path)`, for a file without which nothing can go on."""
-    try:
-        return parse(path)
-    except FileFault as error:
-        raise UserError(f"{path}: {error}.") from error
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    """Have a fault say where in the file it is."""
-    try:
-        yield
-    except FileFault as error:
-        raise FileFault(f"{place}: {error}") from error
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """What is parsed holds no cycles, and searching it for them would take as long as parsing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def listing(items: Sequence[object], limit: int = 50) -> str:
-    """Items for a message, of which a flood is cut short."""
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(map(str, items[:limit])) + more
 
 
 def check_size(size: int, limit: int) -> None:
@@ -117,46 +68,12 @@ def split_fields(line: str, at_least: int) -> list[str]:
     return fields if len(fields) >= at_least else re.split(GAP, line)
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(read_bytes(path, MAX_JSON_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise FileFault(f"not valid JSON ({error})") from error
-
-
-def json_objects(content: Any, key: str) -> list[dict[str, Any]]:
-    entries = content.get(key) if isinstance(content, dict) else None
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise FileFault(f'"{key}" must be a list of objects')
-    return entries
-
-
-def json_points(points: Any) -> list[float]:
-    """[[x1, y1], ...] as x1, y1, ..."""
-    if not isinstance(points, list) or not all(isinstance(p, list) and len(p) == 2 for p in points):
-        raise FileFault("its points must be a list of [x, y]")
-    return numbers([value for point in points for value in point])
-
-
 def as_text(value: Any) -> str:
     """A value that should be a name: empty for a null, and `7` for 7.0."""
     if isinstance(value, float):
         return "" if math.isnan(value) else str(value).removesuffix(".0")
     # JSON can spell half of a character, which could never be printed.
     return "" if value is None else str(value).encode(errors="replace").decode().strip()
-
-
-def read_xml(path: Path, tag: str = "annotation", limit: int = MAX_FILE_BYTES) -> etree._Element:
-    """The file's outermost element, which must be `tag`."""
-    try:
-        root = etree.fromstring(read_bytes(path, limit).lstrip(), _XML_PARSER)
-    except etree.XMLSyntaxError as error:
-        raise FileFault(f"not valid XML ({error.msg})") from error
-    if root.getroottree().docinfo.internalDTD is not None:
-        raise FileFault("XML with a DOCTYPE or entities is refused; remove the DOCTYPE")
-    if root.tag != tag:
-        raise FileFault(f"starts with <{root.tag}>, where a label file has <{tag}>")
-    return root
 
 
 def numbers(values: Sequence[Any]) -> list[float]:

@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.parsing import FileFault, as_text, json_points, read_json, within
+from fsdet.data.formats.faults import FileFault, within
+from fsdet.data.formats.json_files import json_points, read_json
+from fsdet.data.formats.parsing import as_text
 
 
 class Predictions(LabelFormat):

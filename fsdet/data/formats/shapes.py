@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from fsdet.data.formats.parsing import FileFault
+from fsdet.data.formats.faults import FileFault
 
 
 def hull(points: Sequence[float]) -> list[float]:

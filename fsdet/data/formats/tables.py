@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from fsdet.data.formats.parsing import MAX_SET_BYTES, FileFault, read_text
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import MAX_SET_BYTES, read_text
 
 _MAX_TITLE_ROWS = 50
 

@@ -12,8 +12,10 @@ from typing import ClassVar
 from lxml import etree
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.parsing import FileFault, flag, numbers, read_xml
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import flag, numbers
 from fsdet.data.formats.shapes import turned_corners
+from fsdet.data.formats.xml_files import read_xml
 from fsdet.data.records import BoxKindName
 
 Children = dict[str, etree._Element]

@@ -7,13 +7,12 @@ from typing import ClassVar
 import yaml
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.faults import FileFault, parse_file
 from fsdet.data.formats.parsing import (
     GAP,
-    FileFault,
     class_by_number,
     for_each_line,
     numbers,
-    parse_file,
     read_bytes,
     read_lines,
     split_fields,
