@@ -1,15 +1,16 @@
 """A model or a file of detections, and labels, in; scores and a report out."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import shapely
 
+from fsdet.api.finder import Finder, check_area_layer, check_min_score
 from fsdet.checkpoint.card import ModelCard
 from fsdet.data.georeference import read_area
 from fsdet.data.imagery import read_window
@@ -19,32 +20,17 @@ from fsdet.data.sources import Window
 from fsdet.errors import UserError
 from fsdet.evaluation.areas import scored_ground, with_spare_images, within_areas
 from fsdet.evaluation.detections import Detections
-from fsdet.evaluation.metrics import MetricName
+from fsdet.evaluation.metrics import MetricName, metric_named
 from fsdet.evaluation.outcome import Outcome
 from fsdet.evaluation.results import read_results
 from fsdet.evaluation.scoring import summarise
 from fsdet.evaluation.verdicts import judge
 from fsdet.files import refuse_existing
 from fsdet.report.crops import WindowReader
-from fsdet.report.evaluation import save_evaluation
 
 log = logging.getLogger(__name__)
 
 _FILE_CONFUSION_FLOOR = 0.5  # a file may hold the faint detections that only AP wants
-
-
-class Model(Protocol):
-    @property
-    def card(self) -> ModelCard: ...
-
-    def detect_dataset(
-        self,
-        dataset: Dataset,
-        /,
-        scale: float | None,
-        bands: Sequence[int],
-        areas: Mapping[str, shapely.Geometry],
-    ) -> Detections: ...
 
 
 @dataclass(frozen=True)
@@ -62,16 +48,15 @@ class Evaluation:
     bands: Sequence[int] = ()
 
     def __post_init__(self) -> None:
-        if self.min_score is not None and not 0 <= self.min_score <= 1:
-            raise UserError(f"A score threshold is from 0 to 1, not {self.min_score}.")
-        if self.area_layer and not self.area:
-            raise UserError("--area-layer names a layer of the file that --area gives.")
+        metric_named(self.metric)
+        check_min_score(self.min_score)
+        check_area_layer(self.area, self.area_layer)
         if self.out and self.out.is_file():
             raise UserError(f"{self.out} is a file. --out is a folder, for report.html and more.")
         if self.out:
             refuse_existing(self.out, self.overwrite)
 
-    def of_model(self, model: Model, dataset: Dataset) -> Outcome:
+    def of_model(self, model: Finder, dataset: Dataset) -> Outcome:
         card = model.card
         novel = resolve_names(self.novel, dataset.classes, dataset.source)
         dataset, areas = self._prepare(dataset)
@@ -135,6 +120,8 @@ class Evaluation:
 
     def _save(self, outcome: Outcome, reader: WindowReader) -> None:
         if self.out:
+            from fsdet.report.evaluation import save_evaluation
+
             log.info("Report: %s", save_evaluation(self.out, outcome, reader))
 
 

@@ -46,6 +46,7 @@ class AdaptOptions(LabelOptions, total=False):
 
     shots: int | None
     seed: int
+    shot_list: str | Path | None
     scale: float | None
     bands: Sequence[int]
     config_file: str | Path | None

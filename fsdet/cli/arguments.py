@@ -1,27 +1,36 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and the KEY VALUE pairs among them."""
 
 import argparse
 import re
+import sys
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fsdet.api.detector import Detector
 
+
 _CONFIG_KEY = re.compile(r"[A-Z][A-Z0-9_]*(\.\w+)+|SEED|OUTPUT_DIR")
 
 
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+def parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> argparse.Namespace:
+    """The arguments, with the pairs as `options`."""
+    words, options = split_options(sys.argv[1:] if argv is None else argv, _valued_flags(parser))
+    args = parser.parse_args(words)
+    if options and "options" not in args:
+        parser.error(f"this command runs no model, so takes no config keys such as {options[0]}")
+    args.options = options
+    return args
 
 
-def split_options(words: list[str]) -> tuple[list[str], list[str]]:
-    """Take `KEY VALUE` pairs out of a command line, wherever they stand."""
+def split_options(words: Sequence[str], flags: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """The other words, and the pairs. A word after one of `flags` is no key: `--class SU.27`."""
     rest: list[str] = []
     options: list[str] = []
     remaining = iter(words)
     for word in remaining:
-        is_value = bool(rest) and rest[-1] in ("--out", "--data", "--model", "--save-dir")
+        is_value = bool(rest) and rest[-1] in flags
         if _CONFIG_KEY.fullmatch(word) and not is_value and not Path(word).exists():
             options += [word, *([value] if (value := next(remaining, None)) is not None else [])]
         else:
@@ -29,8 +38,23 @@ def split_options(words: list[str]) -> tuple[list[str], list[str]]:
     return rest, options
 
 
+def _valued_flags(parser: argparse.ArgumentParser) -> set[str]:
+    """Those that must be followed by a value, in any of the parser's commands."""
+    flags: set[str] = set()
+    for action in parser._actions:
+        if action.nargs in (None, "+"):
+            flags.update(action.option_strings)
+        if isinstance(action.choices, dict):
+            flags.update(*map(_valued_flags, action.choices.values()))
+    return flags
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def add_options(parser: argparse.ArgumentParser) -> None:
-    """Let the command take what `split_options` finds."""
+    """Let the command take KEY VALUE pairs, which `parse` finds."""
     parser.epilog = "KEY VALUE pairs set config keys, as in MODEL.DEVICE cpu."
     parser.set_defaults(options=[])
     add_import(parser)
@@ -70,9 +94,14 @@ def add_scale(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--scale", type=float, metavar="X", help=about)
 
 
-def with_bands(args: argparse.Namespace) -> list[str]:
-    """The KEY VALUE pairs, and `--bands` as one more."""
-    return [*args.options, *(["INPUT.BANDS", str(args.bands)] if args.bands else [])]
+def add_metric(parser: argparse.ArgumentParser) -> None:
+    about = "whose AP to compute (default: voc07)"
+    parser.add_argument("--metric", choices=["voc07", "voc12", "coco"], default="voc07", help=about)
+
+
+def add_area(parser: argparse.ArgumentParser, about: str) -> None:
+    parser.add_argument("--area", type=Path, metavar="LAYER", help=about)
+    parser.add_argument("--area-layer", metavar="NAME", help="where --area has several")
 
 
 def add_output(parser: argparse.ArgumentParser, about: str, **options: Any) -> None:
@@ -93,8 +122,13 @@ def add_run(parser: argparse.ArgumentParser, configs: str) -> None:
     add_options(parser)
 
 
+def given(args: argparse.Namespace, names: str) -> dict[str, Any]:
+    """Those arguments, as keywords."""
+    return {name: getattr(args, name) for name in names.split()}
+
+
 def rerun(args: argparse.Namespace) -> dict[str, Any]:
-    return {"resume": args.resume, "overwrite": args.overwrite}
+    return given(args, "resume overwrite")
 
 
 def load_detector(args: argparse.Namespace) -> "Detector":

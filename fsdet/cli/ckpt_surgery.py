@@ -4,8 +4,6 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from fsdet.checkpoint import surgery
-from fsdet.checkpoint.model_file import ModelFile
 from fsdet.cli import arguments, console
 from fsdet.errors import UserError
 from fsdet.files import refuse_existing
@@ -41,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> None:
+    from fsdet.checkpoint import surgery
+    from fsdet.checkpoint.model_file import ModelFile
+
     out = (args.save_dir or args.src1.parent) / f"model_reset_{_OUTPUTS[args.method]}.pth"
     refuse_existing(out, args.overwrite)
     base = ModelFile.load(args.src1)

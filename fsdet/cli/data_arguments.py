@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fsdet.cli.arguments import add_boxes
+from fsdet.cli.arguments import add_boxes, given
 
 if TYPE_CHECKING:
     from fsdet.data.records import BoxKindName, Dataset
@@ -52,8 +52,9 @@ def read_data(args: Namespace, purpose: "Purpose", boxes: "BoxKindName | None") 
 
 def reading(args: Namespace) -> dict[str, Any]:
     """Those keywords of `load_dataset` that hold for every subset."""
-    passed_on = ("images", "class_name", "class_field", "layer", "coverage")
-    return {name: getattr(args, name) for name in passed_on} | {"rename": dict(args.rename)}
+    return given(args, "images class_name class_field layer coverage") | {
+        "rename": dict(args.rename)
+    }
 
 
 def _renaming(text: str) -> tuple[str, str]:

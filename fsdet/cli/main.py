@@ -1,7 +1,6 @@
 """The `fsdet` command line. It imports nothing heavy, so that `--help` is instant."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -37,10 +36,5 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = build_parser()
-    words, options = arguments.split_options(list(sys.argv[1:] if argv is None else argv))
-    args = parser.parse_args(words)
-    if options and "options" not in args:
-        parser.error(f"this command runs no model, so takes no config keys such as {options[0]}")
-    args.options = options
+    args = arguments.parse(build_parser(), argv)
     return launching.launch(args.run, args, f"fsdet {args.command}")

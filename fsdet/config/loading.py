@@ -11,6 +11,7 @@ import yaml
 from detectron2.config import CfgNode
 
 from fsdet.errors import UserError
+from fsdet.options import option_pairs
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
@@ -62,9 +63,7 @@ def merge_file(cfg: CfgNode, name: str | Path) -> None:
 
 def merge_options(cfg: CfgNode, options: Sequence[str]) -> None:
     """Apply `KEY VALUE ...` from a command line."""
-    if len(options) % 2:
-        raise UserError(f"Options come as KEY VALUE pairs, but these are odd: {' '.join(options)}")
-    for key, value in zip(options[::2], options[1::2], strict=True):
+    for key, value in option_pairs(options):
         settings: Any = value
         for part in reversed(key.split(".")):
             settings = {part: settings}

@@ -70,7 +70,7 @@ class Detections:
         """Write a .json or .csv in pixels, or a .geojson or a `layer` of a .gpkg on the map."""
         from fsdet.evaluation import map_layers, results
 
-        map_layers.refuse_taken(path := Path(path), layer, overwrite)
+        map_layers.refuse_taken(path := Path(path).expanduser(), layer, overwrite)
         if path.suffix.lower() in map_layers.MAP_SUFFIXES:
             map_layers.write_layer(self, path, layer)
         elif path.suffix.lower() in results.RESULT_SUFFIXES:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from fsdet.errors import UserError
 from fsdet.evaluation.matching import coco_choices, voc_choices
 from fsdet.evaluation.overlap import Overlaps
 from fsdet.evaluation.pairing import Truth
@@ -30,6 +31,12 @@ METRICS: dict[str, Metric] = {
         coco_choices, np.linspace(0, 1, 101), tuple(np.linspace(0.5, 0.95, 10).tolist()), 100
     ),
 }
+
+
+def metric_named(name: str) -> Metric:
+    if name not in METRICS:
+        raise UserError(f"There is no metric {name!r}. Choose from: {', '.join(METRICS)}.")
+    return METRICS[name]
 
 
 def average_precision(hits: np.ndarray, objects: int, recall_points: np.ndarray | None) -> float:

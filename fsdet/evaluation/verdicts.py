@@ -7,10 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from fsdet.data.records import Dataset
-from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.matching import UNMATCHED, match
-from fsdet.evaluation.metrics import METRICS, MetricName
+from fsdet.evaluation.metrics import MetricName, metric_named
 from fsdet.evaluation.overlap import find_overlaps
 from fsdet.evaluation.pairing import Ranking, Truth, line_up
 from fsdet.evaluation.tallies import Curve
@@ -70,9 +69,7 @@ def judge(
     metric: MetricName = "voc07",
     model_classes: Sequence[str] | None = None,
 ) -> Verdicts:
-    if metric not in METRICS:
-        raise UserError(f"There is no metric {metric!r}. Choose from: {', '.join(METRICS)}.")
-    rules = METRICS[metric]
+    rules = metric_named(metric)
     names, ranking, truth = line_up(detections, dataset, model_classes)
     choices = rules.choices(find_overlaps(ranking, truth, dataset.boxes), truth)
     matches = [

@@ -27,12 +27,15 @@ _SETUP = """
 class Journal:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+        self._earlier = {key for (key,) in database.execute("SELECT tile FROM tiles")}
 
-    def get(self, image: object, tile: Tile) -> Found | None:
+    def had(self, image: object, tile: Tile) -> bool:
+        """Whether an earlier run searched the tile."""
+        return bool(self._earlier) and _key(image, tile) in self._earlier
+
+    def get(self, image: object, tile: Tile) -> Found:
         query = "SELECT found FROM tiles WHERE tile = ?"
-        if (row := self._database.execute(query, [ascii((image, tile))]).fetchone()) is None:
-            return None
-        stream = io.BytesIO(row[0])
+        stream = io.BytesIO(self._database.execute(query, [_key(image, tile)]).fetchone()[0])
         return Found(*(np.load(stream, allow_pickle=False) for _ in Found._fields))
 
     def put(self, image: object, tile: Tile, found: Found) -> None:
@@ -40,8 +43,12 @@ class Journal:
         for column in found:
             np.save(stream, column)
         with self._database as change:
-            row = ascii((image, tile)), stream.getvalue()
+            row = _key(image, tile), stream.getvalue()
             change.execute("REPLACE INTO tiles VALUES (?, ?)", row)
+
+
+def _key(image: object, tile: Tile) -> str:
+    return ascii((image, tile))
 
 
 @contextmanager

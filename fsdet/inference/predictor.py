@@ -1,6 +1,9 @@
 """The one route from pixels to detections, for `predict` and `eval` alike."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from fsdet.inference.crowds import CrowdNetwork
 from fsdet.inference.journal import Journal
 from fsdet.inference.network import Found, Network
 from fsdet.inference.planning import Plan, Search, plan_search
+from fsdet.inference.reading_ahead import read_ahead
 from fsdet.inference.seams import merge_tiles
 
 
@@ -26,50 +30,63 @@ class Predictor:
 
     def __call__(self, image: Path | np.ndarray, floor: float) -> Found:
         """Detections by falling score in a file, or in a (height, width, bands) array."""
-        return self.run(plan_search(self.card, image, Search()), floor)
+        (found,) = self.run([plan_search(self.card, image, Search())], floor)
+        return found
 
     def run(
         self,
-        plan: Plan,
+        plans: Sequence[Plan],
         floor: float,
         journal: Journal | None = None,
         on_tile: Callable[[], object] = lambda: None,
-    ) -> Found:
-        """`journal` keeps each tile's detections, and spares the tiles that it already has."""
+    ) -> Iterator[Found]:
+        """Each plan's detections. `journal` keeps each tile's, and spares the tiles that it has."""
         # Faint pieces shape joined boxes, which must not depend on the floor.
         lowest = min(floor, self.card.scoring_floor)
+        turns = chain.from_iterable(self._turns(plan, journal) for plan in plans)
+        with closing(read_ahead(turns)) as images:
+
+            def search(plan: Plan, tile: Tile) -> Found:
+                if journal and journal.had(plan.image, tile):
+                    found = journal.get(plan.image, tile)
+                else:
+                    found = self._detect(next(images), tile, lowest)
+                    if journal:
+                        journal.put(plan.image, tile, found)
+                on_tile()
+                return found
+
+            for plan in plans:
+                found = self._merged(plan, partial(search, plan))
+                yield found.take(found.scores > floor) if floor > lowest else found
+
+    def _merged(self, plan: Plan, search: Callable[[Tile], Found]) -> Found:
         passes = []
         for tiles, classes in plan.passes:
-            parts = []
-            for part in self._tile_results(plan, tiles, lowest, journal):
-                parts.append(part.take(np.isin(part.classes, classes)))
-                on_tile()
+            is_wanted = np.zeros(len(self.card.counts), dtype=bool)
+            is_wanted[classes] = True
+            parts = [part.take(is_wanted[part.classes]) for part in map(search, tiles)]
             if len(tiles) > 1:
                 parts = [merge_tiles(parts, tiles, self.card.boxes, self.card.nms_threshold)]
             passes += parts
         found = Found.join(passes).by_score()
-        if plan.area is not None:
-            found = found.take(shapely.intersects_xy(plan.area, found.polygons.mean(axis=1)))
-        return found.take(found.scores > floor) if floor > lowest else found
+        if plan.area is None:
+            return found
+        return found.take(shapely.intersects_xy(plan.area, found.polygons.mean(axis=1)))
 
-    def _tile_results(
-        self, plan: Plan, tiles: list[Tile], floor: float, journal: Journal | None
-    ) -> Iterator[Found]:
-        done = 0
-        while journal and done < len(tiles) and (found := journal.get(plan.image, tiles[done])):
-            yield found
-            done += 1
-        if not (tiles := tiles[done:]):
-            return
+    def _turns(self, plan: Plan, journal: Journal | None) -> Iterator[Iterator[np.ndarray]]:
+        """For `read_ahead`: the plan's reader, once for each tile that is left to search."""
+        tiles = [tile for one in plan.passes for tile in one.tiles]
+        if journal:
+            tiles = [tile for tile in tiles if not journal.had(plan.image, tile)]
+        return repeat(self._read(plan, tiles), len(tiles))
+
+    def _read(self, plan: Plan, tiles: list[Tile]) -> Iterator[np.ndarray]:
         imagery = self.card.imagery
         view = View(imagery.short_side, imagery.max_side)
         wanted = [(tile.window, shown_size(*tile.window[2:], view, tile.scale)) for tile in tiles]
         with open_image(plan.image, plan.bands, imagery.stretch) as source:
-            for tile, pixels in zip(tiles, read_windows(source, wanted), strict=True):
-                found = self._detect(pixels, tile, floor)
-                if journal:
-                    journal.put(plan.image, tile, found)
-                yield found
+            yield from read_windows(source, wanted)
 
     def _detect(self, pixels: np.ndarray, tile: Tile, floor: float) -> Found:
         """A tile's detections in the scene's pixels."""

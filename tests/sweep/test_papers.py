@@ -8,7 +8,7 @@ from fvcore.nn import FlopCountAnalysis
 
 from fsdet.api.complexity import complexity
 from fsdet.api.configuring import training_config
-from fsdet.api.running import deciding_options
+from fsdet.api.run_identity import deciding_options
 from fsdet.api.sweep.configs import base_config, row_config
 from fsdet.api.sweep.papers import Paper, departures, paper_files
 from fsdet.api.sweep.request import Sweep

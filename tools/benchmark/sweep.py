@@ -70,14 +70,16 @@ def sample_sweep(model: str, size: int, shots: Sequence[int], options: list[str]
         sweep = Sweep(
             str(data), methods, [folder / "base.pth"], shots=shots, seeds=1, options=short
         )
-        predict, times = Predictor.__call__, []
+        predict, times = Predictor.run, []
 
         def timed_predict(*given: Any, **named: Any) -> Any:
-            start, found = time.perf_counter(), predict(*given, **named)
-            times.append(time.perf_counter() - start)
-            return found
+            start = time.perf_counter()
+            for found in predict(*given, **named):
+                times.append(time.perf_counter() - start)
+                yield found
+                start = time.perf_counter()
 
-        with patch.object(Predictor, "__call__", timed_predict):
+        with patch.object(Predictor, "run", timed_predict):
             start = time.perf_counter()
             results = run_sweep(sweep, folder / "sweep")
             seconds = time.perf_counter() - start

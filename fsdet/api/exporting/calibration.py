@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fsdet.api.predicting import find_images
+from fsdet.api.labels import Data, LabelOptions, to_dataset
+from fsdet.api.prediction_input import find_images
 from fsdet.checkpoint.card import ModelCard
 from fsdet.data.image_checks import check_images
 from fsdet.data.image_files import is_image
@@ -28,6 +29,17 @@ _MOST_UNLABELLED = 200  # images to judge on
 class Split(NamedTuple):
     calibration: Dataset
     judging: Dataset  # the same, only if there is just one image
+
+
+def split_labels(data: Data, card: ModelCard, folder: Path, options: LabelOptions) -> Split:
+    """`split_data` of what `to_dataset` takes."""
+    may_be_bare = isinstance(data, str | Path) and not (
+        options.get("subset") or options.get("images")
+    )
+    return split_data(
+        str(data) if may_be_bare else None,
+        lambda purpose: to_dataset(data, purpose, card, folder, options),
+    )
 
 
 def split_data(data: str | Path | None, read: Callable[[Purpose], Dataset]) -> Split:
@@ -81,7 +93,7 @@ def calibration_tiles(dataset: Dataset, card: ModelCard) -> list[np.ndarray]:
 
     predictor = Predictor(keep, card)
     for _, single in sorted(turns, key=lambda turn: turn[0]):
-        predictor.run(single, card.scoring_floor)
+        list(predictor.run([single], card.scoring_floor))
         if len(shown) >= MOST_TILES or sum(tile[..., 0].size for tile in shown) >= MOST_PIXELS:
             break
     if not shown:

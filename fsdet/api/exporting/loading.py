@@ -12,6 +12,7 @@ from fsdet.errors import UserError
 from fsdet.inference.network import LoadedModel
 from fsdet.inference.onnx_file import read_exported
 from fsdet.inference.onnx_network import OnnxNetwork
+from fsdet.options import option_pairs
 
 # The keys that act outside the graph: each one's field of `Imagery`, and its least value.
 _PIXELS = {
@@ -25,11 +26,9 @@ _SCALES, _FLOOR = "INPUT.TILE.SCALES", "MODEL.ROI_HEADS.SCORE_THRESH_TEST"
 
 def load_exported(path: Path, options: Sequence[str] = ()) -> LoadedModel:
     """`options` are KEY VALUE pairs."""
-    if len(options) % 2:
-        raise UserError(f"Options come as KEY VALUE pairs, but these are odd: {' '.join(options)}")
     graph, card = read_exported(path)
-    for key, text in zip(options[::2], options[1::2], strict=True):
-        card = _with_option(card, key, text)
+    for key, text in option_pairs(options):
+        card = _with_option(card, key, str(text))
     if not (imagery := card.imagery).tile_size:
         card = replace(card, imagery=replace(imagery, crowd=0))
     elif imagery.tile_overlap > 0.75 * imagery.tile_size:

@@ -13,7 +13,7 @@ from fsdet.api.exporting.calibration import Split, calibration_tiles
 from fsdet.api.exporting.judging import Comparison, Judge
 from fsdet.checkpoint.building import restore_model
 from fsdet.errors import UserError
-from fsdet.evaluation.metrics import MetricName
+from fsdet.evaluation.metrics import MetricName, metric_named
 from fsdet.files import refuse_existing
 from fsdet.inference.export.graph import build_graph
 from fsdet.inference.export.quantising import PARTS, quantise
@@ -36,16 +36,20 @@ class Int8:
     metric: MetricName = "voc07"
     max_loss: float = 1.0  # points of AP
 
+    def __post_init__(self) -> None:
+        metric_named(self.metric)
+        if not self.max_loss >= 0:
+            raise UserError(f"--max-loss is in points of AP, from 0, not {self.max_loss}.")
 
-def export(
-    detector: Detector, out: Path, int8: Int8 | None = None, overwrite: bool = False
-) -> Comparison | None:
-    """Write `detector`, under its own options. With `int8`, returns what quantising cost."""
+
+def check_path(out: Path, overwrite: bool) -> None:
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise UserError(f"{out} should be a file whose name ends in .onnx.")
-    if int8 and not int8.max_loss >= 0:
-        raise UserError(f"--max-loss is in points of AP, from 0, not {int8.max_loss}.")
     refuse_existing(out, overwrite)
+
+
+def export(detector: Detector, out: Path, int8: Int8 | None = None) -> Comparison | None:
+    """Write `detector`, under its own options. With `int8`, returns what quantising cost."""
     file, card = detector.file, detector.card
     cfg = prediction_config(file, [*detector.options, "MODEL.DEVICE", "cpu"])
     proto, comparison = build_graph(restore_model(file, cfg), cfg, card.name), None

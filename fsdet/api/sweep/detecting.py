@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from fsdet.data.records import Record
 from fsdet.evaluation.detections import Detections
 from fsdet.files import atomic_write
 from fsdet.inference.network import Found
+from fsdet.inference.planning import Search, plan_search
 from fsdet.inference.predictor import Predictor
 from fsdet.progress import progress_bar
 
@@ -96,13 +98,15 @@ class Detection:
     def _pass(self, runs: list[Run], ensemble: Ensemble, blocks: Sequence[int]) -> None:
         predictor = Predictor(ensemble, card := ensemble.card, ensemble.starts)
         wanted = sorted({block for run in runs for block in self.missing(run, blocks)})
-        total = sum(len(self.records[block : block + BLOCK]) for block in wanted)
-        log.info("Detecting on %d images with %d models on one backbone.", total, len(runs))
-        with progress_bar(total=total, desc="Detecting", unit="image") as bar:
-            for block in wanted:
+        parts = [self.records[block : block + BLOCK] for block in wanted]
+        images = [Path(record["file_name"]) for records in parts for record in records]
+        log.info("Detecting on %d images with %d models on one backbone.", len(images), len(runs))
+        plans = [plan_search(card, image, Search()) for image in images]
+        results = predictor.run(plans, card.scoring_floor)
+        with progress_bar(total=len(images), desc="Detecting", unit="image") as bar:
+            for block, records in zip(wanted, parts, strict=True):
                 found = []
-                for record in self.records[block : block + BLOCK]:
-                    together = predictor(Path(record["file_name"]), card.scoring_floor)
+                for together in islice(results, len(records)):
                     found.append(ensemble.separate(together))
                     bar.update()
                 for run, own in zip(runs, zip(*found, strict=True), strict=True):

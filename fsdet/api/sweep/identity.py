@@ -13,7 +13,7 @@ import torch
 from detectron2.config import CfgNode
 
 import fsdet
-from fsdet.api.running import deciding_options
+from fsdet.api.run_identity import deciding_options
 from fsdet.config.extensions import imported_modules
 from fsdet.data.image_checks import check_images
 from fsdet.data.records import Dataset, Record

@@ -9,7 +9,7 @@ from typing import Any
 
 from fsdet.data.records import BoxKindName
 from fsdet.errors import UserError
-from fsdet.evaluation.metrics import MetricName
+from fsdet.evaluation.metrics import MetricName, metric_named
 from fsdet.report.sweep_results import BASE_ROW
 
 MAX_CELLS = 10_000
@@ -65,6 +65,7 @@ class Sweep:
         return rows
 
     def check(self) -> None:
+        metric_named(self.metric)
         if not self.data:
             raise UserError("Name the labels with --data, or a paper's table with --paper.")
         if bool(self.models) == bool(self.base):

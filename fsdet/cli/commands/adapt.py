@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fsdet.cli import arguments
-from fsdet.cli.data_arguments import add_data, read_data
+from fsdet.cli.data_arguments import add_data, reading
 from fsdet.errors import UserError
 
 
@@ -27,19 +27,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from fsdet.api.configuring import fine_tuning_config
-    from fsdet.api.training import adapt
+    if args.seed is not None and args.shots is None:
+        raise UserError("--seed draws shots, so needs --shots. The training seed is the key SEED.")
+
+    from fsdet.api.adapting import adapt_to
     from fsdet.checkpoint.model_file import ModelFile
-    from fsdet.data.selection import without_unlabelled
-    from fsdet.data.shots import draw_shots, read_shot_list
 
     base = ModelFile.load(args.model) if args.model else None
-    cfg = fine_tuning_config(base, args.config_file, arguments.with_bands(args), args.boxes)
-    dataset = read_data(args, "train", cfg.MODEL.BOXES)
-    if args.shot_list:
-        dataset = read_shot_list(dataset, args.shot_list, args.shots, seed=0)
-    elif args.shots is not None:
-        dataset = draw_shots(without_unlabelled(dataset), args.shots, args.seed or 0)
-    elif args.seed is not None:
-        raise UserError("--seed draws shots, so needs --shots. The training seed is the key SEED.")
-    print(adapt(cfg, base, dataset, args.out, scale=args.scale, **arguments.rerun(args)).name)
+    asked = arguments.given(args, "shots shot_list scale bands config_file options subset")
+    asked |= arguments.rerun(args) | reading(args)
+    print(adapt_to(base, args.data, args.out, args.boxes, seed=args.seed or 0, **asked).name)

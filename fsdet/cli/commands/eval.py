@@ -24,17 +24,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--predictions-layer", metavar="NAME", help="where P has several")
     add_data(parser)
     arguments.add_novel(parser, "default: the model's novel classes")
-    parser.add_argument("--metric", choices=["voc07", "voc12", "coco"], default="voc07")
+    arguments.add_metric(parser)
     parser.add_argument(
         "--min-score",
         type=float,
         metavar="S",
         help="for recall and precision (default: the model's thresholds, or all of a file)",
     )
-    parser.add_argument(
-        "--area", type=Path, metavar="LAYER", help="fully labelled ground, within which to score"
-    )
-    parser.add_argument("--area-layer", metavar="NAME", help="where --area has several")
+    arguments.add_area(parser, "fully labelled ground, within which to score")
     arguments.add_scale(parser, "as the model saw each class")
     arguments.add_bands(parser)
     parser.add_argument(
@@ -53,17 +50,10 @@ def run(args: Namespace) -> None:
 
     if args.predictions and args.options:
         raise UserError(f"No model runs, so there are no config keys such as {args.options[0]}.")
-    evaluation = Evaluation(
-        metric=args.metric,
-        novel=args.novel,
-        min_score=args.min_score,
-        area=args.area,
-        area_layer=args.area_layer,
-        out=args.out,
-        overwrite=args.overwrite,
-        scale=args.scale,
-        bands=args.bands,
-    )
+    if args.predictions_layer and not args.predictions:
+        raise UserError("--predictions-layer names a layer of the file that --predictions gives.")
+    names = "metric novel min_score area area_layer out overwrite scale bands"
+    evaluation = Evaluation(**arguments.given(args, names))
     detector = arguments.load_detector(args) if args.model else None
     dataset = read_data(args, "eval", detector.boxes if detector else args.boxes)
     log.info("Data: %s: %d images", dataset.source, len(dataset.records))

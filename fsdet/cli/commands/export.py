@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fsdet.cli import arguments
-from fsdet.cli.data_arguments import add_data, read_data
+from fsdet.cli.data_arguments import add_data, reading
 from fsdet.errors import UserError
 from fsdet.files import refuse_existing
+from fsdet.options import with_bands
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="quantise, calibrating on --data, which may also be images without labels",
     )
     add_data(parser, required=False)
-    parser.add_argument("--metric", choices=["voc07", "voc12", "coco"], default="voc07")
+    arguments.add_metric(parser)
     parser.add_argument(
         "--max-loss",
         type=float,
@@ -34,18 +35,9 @@ def run(args: Namespace) -> None:
     if args.int8 != bool(args.data):
         raise UserError("--int8 and --data go together: the data is what int8 calibrates on.")
     refuse_existing(args.out, args.overwrite)
-    args.options = arguments.with_bands(args)
-    detector = arguments.load_detector(args)
-
-    from fsdet.api.exporting.calibration import split_data
-    from fsdet.api.exporting.writing import Int8, export
-
-    int8 = None
-    if args.int8:
-        bare = None if args.subset or args.images else args.data
-        split = split_data(bare, lambda purpose: read_data(args, purpose, detector.boxes))
-        int8 = Int8(split, args.metric, args.max_loss)
-    if comparison := export(detector, args.out, int8, args.overwrite):
+    args.options = with_bands(args.options, args.bands)
+    asked = arguments.given(args, "metric max_loss overwrite subset") | reading(args)
+    if comparison := arguments.load_detector(args).export(args.out, int8=args.data, **asked):
         for title, (before, after) in comparison.figures.items():
             print(f"{title}: {before:.1f} in float32, {after:.1f} in int8")
     print(args.out)

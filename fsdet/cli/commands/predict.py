@@ -30,8 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--min-score", type=float, metavar="S", help="default: the model's threshold for each class"
     )
-    parser.add_argument("--area", type=Path, metavar="LAYER", help="search only these polygons")
-    parser.add_argument("--area-layer", metavar="NAME", help="where --area has several")
+    arguments.add_area(parser, "search only these polygons")
     arguments.add_scale(parser, "as the model saw each class")
     arguments.add_bands(parser)
     arguments.add_boxes(parser)
@@ -43,8 +42,7 @@ def run(args: Namespace) -> None:
     from fsdet.api.prediction_output import Output
 
     output = Output(args.out, args.format, args.layer, args.overwrite, args.resume)
-    names = "min_score classes scale bands area area_layer"
-    asked = {name: getattr(args, name) for name in names.split()}
+    asked = arguments.given(args, "min_score classes scale bands area area_layer")
     found = predict_to(arguments.load_detector(args), args.inputs, output, **asked)
     for name, count in Counter(found.classes.tolist()).most_common():
         print(f"{name}: {count}")

@@ -45,7 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--shot-list", type=Path, metavar="DIR", help="published lists")
     parser.add_argument("--seeds", type=int, default=5, metavar="N", help="runs (default: 5)")
     add_list("--vary", str, "KEY=a,b", "run every method at each of these values")
-    parser.add_argument("--metric", choices=["voc07", "voc12", "coco"], default="voc07")
+    arguments.add_metric(parser)
     parser.add_argument("--jobs", type=int, metavar="N", help="workers (default: 1; on Slurm, 8)")
     parser.add_argument(
         "--slurm",
@@ -72,7 +72,7 @@ def run(args: Namespace) -> None:
     slurm = None if args.slurm is None else dict(args.slurm)
     jobs = args.jobs if args.jobs is not None else 1 if slurm is None else 8
     workers = Workers(jobs, slurm, console.keep_freed_memory)
-    how = {"keep_models": args.keep_models, "overwrite": args.overwrite}
+    how = arguments.given(args, "keep_models overwrite")
     if args.paper:
         parts = reproduce(args.paper, sweep, args.out, workers, **how)
     else:
@@ -96,7 +96,7 @@ def _request(args: Namespace) -> "Sweep":
         base=_recipe(args.base_config) if args.base_config else None,
         vary=vary,
         reading=reading(args),
-        **{name: getattr(args, name) for name in _AS_GIVEN.split()},
+        **arguments.given(args, _AS_GIVEN),
     )
 
 

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from fsdet.cli import arguments
 from fsdet.cli.data_arguments import add_data, read_data
+from fsdet.options import with_bands
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,8 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from fsdet.api.configuring import training_config
+    from fsdet.api.running import check_output
     from fsdet.api.training import train
 
-    cfg = training_config(args.config_file, arguments.with_bands(args), args.boxes)
+    check_output(args.out, **arguments.rerun(args))
+    cfg = training_config(args.config_file, with_bands(args.options, args.bands), args.boxes)
     dataset = read_data(args, "train", cfg.MODEL.BOXES)
     print(train(cfg, dataset, args.out, novel=args.novel, **arguments.rerun(args)).name)
