@@ -11,7 +11,7 @@ from fsdet.data.image_files import image_exists, read_size, stem_key
 from fsdet.data.layout import (
     recognise,
 )
-from fsdet.data.pairing import ImageFinder
+from fsdet.data.pairing import ImageFinder, folder_key
 from fsdet.data.records import BoxKindName, Dataset, Problem, Record
 from fsdet.data.selection import is_degenerate
 from fsdet.data.subsets import Subset
@@ -22,14 +22,14 @@ class Gatherer:
         self.format = format
         self.choices = choices
         self.finder = finder
-        self.formats: dict[Path, LabelFormat] = {}  # opened once a folder
+        self.formats: dict[str, LabelFormat] = {}  # opened once a folder
         self.records: dict[str, Record] = {}  # by image path
         self.problems: list[Problem] = []
         self._label_files: dict[str, Path] = {}
 
     def read(self, path: Path) -> None:
-        if (folder := path.parent) not in self.formats:
-            self.formats[folder] = self.format(folder, self.choices, self.finder)
+        if (folder := folder_key(path)) not in self.formats:
+            self.formats[folder] = self.format(path.parent, self.choices, self.finder)
         try:
             for labels in self.formats[folder].read(path):
                 self._add(path, labels)
@@ -51,8 +51,9 @@ class Gatherer:
         for image in self.finder.negatives:  # their stems repeat those of the labelled images
             self._add_empty(image)["image_id"] = f"{image.parent.name}/{image.stem}"
 
-        labelled = {stem_key(path.stem) for path in label_files}  # in any subset
-        images = [image for image in self.finder.unpaired() if stem_key(image.stem) not in labelled]
+        if images := self.finder.unpaired():
+            labelled = {stem_key(path.stem) for path in label_files}  # in any subset
+            images = [image for image in images if stem_key(image.stem) not in labelled]
         if any(part.list_file for part in taken):
             listed = {stem_key(stem) for part in taken for stem in part.unlabelled}
             images = [image for image in images if stem_key(image.stem) in listed]
@@ -101,8 +102,8 @@ class Gatherer:
                 self.problems.append(Problem(str(path), message, fatal=True))
             return
         self.records[key], self._label_files[key] = record, path
-        where = "" if self.format.file_per_image else f" of {image.name}"
         for annotation in filter(is_degenerate, record["annotations"]):
+            where = "" if self.format.file_per_image else f" of {image.name}"
             message = f"object {annotation['id'] + 1}{where} ({annotation['name']}) has no area"
             self.problems.append(Problem(str(path), f"{message}, and will not train"))
 
@@ -118,6 +119,7 @@ class Gatherer:
         size = record["width"], record["height"]
         if not all(size):
             if record["annotations"]:
+                record["unplaced"] = True
                 message = "holds fractions of an image that is missing or unreadable; pass --images"
                 self.problems.append(Problem(str(path), message, fatal=True))
             return

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from fsdet.data.collector import collector_paused
 from fsdet.data.formats.faults import FileFault
 from fsdet.data.image_files import image_exists, read_size
 from fsdet.data.records import Annotation, Coverage, Dataset, Problem, Record
@@ -99,13 +100,11 @@ class Inspection:
             yield f"... and {hidden:,} more, which --json lists."
 
 
+@collector_paused()
 def inspect_dataset(dataset: Dataset) -> Inspection:
     """Count and measure the labels, and check them against the images' headers."""
     objects = [annotation for record in dataset.records for annotation in record["annotations"]]
     counts = Counter(annotation["name"] for annotation in objects)
-    sides: dict[str, list[float]] = {name: [] for name in dataset.classes}
-    for annotation in filterfalse(is_degenerate, objects):
-        sides[annotation["name"]].append(_longer_side(annotation))
     sizes = Counter(f"{r['width']}x{r['height']}" for r in dataset.records if r["width"])
     found = [*dataset.problems, *_image_problems(dataset), *_box_problems(dataset)]
     return Inspection(
@@ -114,7 +113,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         empty_images=sum(not record["annotations"] for record in dataset.records),
         classes={name: counts[name] for name in dataset.classes},
         image_sizes=dict(sizes.most_common()),
-        box_sizes={name: _spread(values) for name, values in sides.items() if values},
+        box_sizes=_box_sizes(dataset),
         problems=sorted(dict.fromkeys(found), key=lambda problem: not problem.fatal),
         coverage=dataset.coverage,
         background=sum(len(record.get("background", ())) for record in dataset.records),
@@ -122,16 +121,28 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
     )
 
 
+def _box_sizes(dataset: Dataset) -> dict[str, Spread]:
+    sides: dict[str, list[float]] = {name: [] for name in dataset.classes}
+    for record in dataset.records:
+        if "unplaced" not in record:
+            for annotation in filterfalse(is_degenerate, record["annotations"]):
+                sides[annotation["name"]].append(_longer_side(annotation))
+    return {name: _spread(values) for name, values in sides.items() if values}
+
+
 def _longer_side(annotation: Annotation) -> float:
     if polygon := annotation.get("polygon"):
         # From one corner the other three lie along the two sides and the diagonal.
-        return median(math.dist(polygon[:2], polygon[start : start + 2]) for start in (2, 4, 6))
+        x, y, x2, y2, x3, y3, x4, y4 = polygon
+        return sorted(map(math.hypot, (x2 - x, x3 - x, x4 - x), (y2 - y, y3 - y, y4 - y)))[1]
     left, top, right, bottom = annotation["bbox"]
-    return max(right - left, bottom - top)
+    width, height = right - left, bottom - top
+    return width if width > height else height
 
 
 def _spread(values: list[float]) -> Spread:
-    return Spread(round(min(values), 1), round(median(values), 1), round(max(values), 1))
+    values.sort()
+    return Spread(round(values[0], 1), round(median(values), 1), round(values[-1], 1))
 
 
 def _image_problems(dataset: Dataset) -> Iterator[Problem]:

@@ -35,7 +35,7 @@ class ImageFinder:
         for folder, names in self._images.items():
             for name in names:
                 self._by_stem[stem_key(image_stem(name))].append((folder, name))
-        self._closeness: dict[tuple[str, ...], Closeness] = {}
+        self._closeness: dict[str, Closeness] = {}
         self._paired: dict[Path, set[str]] = defaultdict(set)
 
     def find(self, label_file: Path, image_name: str) -> Path:
@@ -44,7 +44,7 @@ class ImageFinder:
         closeness = self._closeness_to(label_file)
         stems = [label_file.stem] if self._format.file_per_image else []
         stems.append(image_stem(image_name))
-        for stem in stems:
+        for stem in stems if closeness else ():
             ranks = {
                 (folder, name): (
                     _ends_with(folder, name, image_name),
@@ -59,8 +59,8 @@ class ImageFinder:
 
         folder = max(closeness, key=closeness.__getitem__) if closeness else label_file.parent
         if not self._format.file_per_image:
-            beside = label_file.parent / image_name
-            return beside if image_exists(beside) else folder / image_name
+            is_beside = closeness and image_exists(label_file.parent / image_name)
+            return (label_file.parent if is_beside else folder) / image_name
         suffix = image_name.rpartition(".")[2] if is_image(image_name) else "jpg"
         return folder / f"{stems[0]}.{suffix}"
 
@@ -118,9 +118,10 @@ class ImageFinder:
 
     def _closeness_to(self, label_file: Path) -> Closeness:
         """How well each image folder suits a label file. Those of another subset are left out."""
-        words = () if self._format.file_per_image else file_words(label_file)
-        key = (*label_file.parts[:-1], *words)
+        per_image = self._format.file_per_image
+        key = folder_key(label_file) if per_image else str(label_file)
         if key not in self._closeness:
+            words = () if per_image else file_words(label_file)
             label_folder = label_file.parent.absolute()
             label_parts = [*label_folder.parts, *words]
             self._closeness[key] = {
@@ -133,6 +134,11 @@ class ImageFinder:
                 if not _in_other_subsets(parts := folder.absolute().parts, label_parts)
             }
         return self._closeness[key]
+
+
+def folder_key(path: Path) -> str:
+    """What the files of one folder share. Building and hashing `path.parent` is far slower."""
+    return str(path).removesuffix(path.name)
 
 
 def ambiguity(label_file: Path, images: Sequence[Path]) -> UserError:

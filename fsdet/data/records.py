@@ -35,6 +35,7 @@ class Record(TypedDict):
     annotations: list[Annotation]
     background: NotRequired[list[list[float]]]  # x1, y1, x2, y2 of ground marked as no object
     coco_id: NotRequired[int]  # how COCO result files refer to this image
+    unplaced: NotRequired[bool]  # the boxes are not in pixels, for lack of the image; fatal
 
 
 @dataclass(frozen=True)

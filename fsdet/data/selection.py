@@ -35,9 +35,11 @@ def distinct_objects(annotations: Iterable[Annotation]) -> list[Annotation]:
     """One image's objects, without the later copies of any that is listed twice."""
     first: dict[tuple, Annotation] = {}
     for annotation in annotations:
-        shape = annotation.get("polygon", annotation["bbox"])
-        corners = frozenset(zip(shape[0::2], shape[1::2], strict=True))
-        first.setdefault((annotation["name"], corners), annotation)
+        if polygon := annotation.get("polygon"):  # whose corners come in any order
+            corners = frozenset(zip(polygon[0::2], polygon[1::2], strict=True))
+            first.setdefault((annotation["name"], corners), annotation)
+        else:
+            first.setdefault((annotation["name"], *annotation["bbox"]), annotation)
     return list(first.values())
 
 

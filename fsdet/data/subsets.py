@@ -48,8 +48,9 @@ def file_words(path: Path) -> list[str]:
 def folder_subsets(root: Path, label_files: list[Path], file_per_image: bool) -> dict[str, Subset]:
     """A subset for each subfolder, and for each file that labels a whole set."""
     subsets: dict[str, Subset] = defaultdict(Subset)
+    depth = len(root.parts)
     for path in label_files:
-        parts = words = path.parts[len(root.parts) : -1]
+        parts = words = path.parts[depth:-1]
         if not file_per_image:
             parts, words = (*parts, path.stem), (*parts, *file_words(path))
         for name in _subset_names(parts, words):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -108,4 +109,6 @@ class Detections:
 
 def hulls(polygons: np.ndarray) -> np.ndarray:
     """The upright boxes (N, 4) around polygons (N, 4, 2)."""
-    return np.concatenate([polygons.min(axis=1), polygons.max(axis=1)], axis=1)
+    corners = polygons.T  # (2, 4, N): NumPy is slow to reduce along so short an axis
+    sides = [reduce(extreme, axis) for extreme in (np.minimum, np.maximum) for axis in corners]
+    return np.stack(sides, axis=1)

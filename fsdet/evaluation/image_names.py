@@ -63,12 +63,16 @@ def _find_images(names: Sequence[str], records: Sequence[Record], source: str) -
                 f"{records[others[0]]['file_name']}. Name images with their folders."
             )
         rival = claimed.setdefault(position, name)
-        if not (_endings(name)[0] in _endings(rival) or _endings(rival)[0] in _endings(name)):
+        if rival != name and not (_is_ending(name, rival) or _is_ending(rival, name)):
             raise UserError(
                 f"The detections' images {rival!r} and {name!r} both fit "
                 f"{records[position]['file_name']}. Keep only the detections on {source}."
             )
     return [found[name][0] for name in names]
+
+
+def _is_ending(short: str, long: str) -> bool:
+    return _endings(short)[0] in _endings(long)
 
 
 def _endings(path: str) -> list[tuple[str, ...]]:

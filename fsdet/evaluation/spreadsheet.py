@@ -3,14 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 
-from fsdet.data.formats.faults import FileFault
-from fsdet.data.formats.parsing import MAX_JSON_BYTES, numbers
+from fsdet.data.formats.parsing import MAX_JSON_BYTES
 from fsdet.data.formats.tables import read_table
-from fsdet.evaluation.detections import Detections, Row
+from fsdet.evaluation.batches import in_batches, number_table
+from fsdet.evaluation.detections import Detections
 
 COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 
@@ -20,33 +21,35 @@ _NEEDS_APOSTROPHE = re.compile(r"[=+\-@'\s]|[\d.,eE]*\d$")
 
 
 def csv_text(detections: Detections) -> str:
+    rows = (
+        [protect(image), protect(name), score, *corners]
+        for image, name, score, corners in detections.rows()
+    )
+    return spreadsheet_text(chain([COLUMNS], rows))
+
+
+def spreadsheet_text(rows: Iterable[Iterable[object]]) -> str:
     stream = io.StringIO()
-    writer = csv.writer(stream)
-    writer.writerow(COLUMNS)
-    for image, name, score, corners in detections.rows():
-        writer.writerow([protect(image), protect(name), score, *corners])
+    csv.writer(stream).writerows(rows)
     # Without a byte order mark, Excel does not take the file for UTF-8.
     return "\N{BYTE ORDER MARK}" + stream.getvalue()
 
 
 def read_csv(path: Path) -> Detections:
     """Columns are found by name, so they may be reordered, or stand among others."""
-    return Detections.from_rows(_rows(path))
 
-
-def _rows(path: Path) -> Iterator[Row]:
     def is_header(cells: list[str]) -> bool:
         return set(COLUMNS) <= set(map(str.lower, cells))
 
-    header, table = read_table(path, is_header, ", ".join(COLUMNS), MAX_JSON_BYTES)
-    pick = itemgetter(*map([name.lower() for name in header].index, COLUMNS))
-    for line, cells in table:
-        image, name, *values = pick(cells)
-        try:
-            score, *corners = numbers(values)
-        except FileFault as error:
-            raise FileFault(f"line {line}: {error}") from error
-        yield image, name, score, corners
+    header, lines = read_table(path, is_header, ", ".join(COLUMNS), MAX_JSON_BYTES)
+    image, name, *others = map([title.lower() for title in header].index, COLUMNS)
+
+    def convert(rows: list[list[str]]) -> Detections:
+        table = number_table(list(map(itemgetter(*others), rows)), len(others))
+        images, classes = [row[image] for row in rows], [row[name] for row in rows]
+        return Detections.from_columns(images, classes, table[:, 0], table[:, 1:])
+
+    return in_batches(lines, convert, "line")
 
 
 def protect(text: str) -> str:

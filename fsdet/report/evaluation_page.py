@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import jinja2
 import numpy as np
 
 from fsdet.evaluation.mistakes import Mistake, Mistakes
@@ -15,6 +14,8 @@ _CROPS = 24  # of misses, and of false alarms
 
 
 def evaluation_page(outcome: Outcome, read_window: WindowReader) -> str:
+    import jinja2
+
     scores, verdicts = outcome.scores, outcome.verdicts
     mistakes = Mistakes(verdicts, scores.thresholds)
     environment = jinja2.Environment(

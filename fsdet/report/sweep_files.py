@@ -1,14 +1,12 @@
 """A sweep's results as JSON, CSV, Markdown, LaTeX and a plot."""
 
-import csv
-import io
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
-from fsdet.evaluation.spreadsheet import protect
+from fsdet.evaluation.spreadsheet import protect, spreadsheet_text
 from fsdet.files import write_json, write_text
 from fsdet.report.markup import Table
 from fsdet.report.sweep_plot import plot_against_shots, plot_against_values
@@ -85,7 +83,5 @@ def _csv_text(lines: list[Line]) -> str:
             return round(value, 4)
         return protect(value) if isinstance(value, str) else value
 
-    stream = io.StringIO()
     header = [list(lines[0])] if lines else []
-    csv.writer(stream).writerows(header + [list(map(cell, line.values())) for line in lines])
-    return "\N{BYTE ORDER MARK}" + stream.getvalue()  # without which Excel misreads UTF-8
+    return spreadsheet_text(header + [list(map(cell, line.values())) for line in lines])

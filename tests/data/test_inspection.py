@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from fsdet.data.inspection import inspect_dataset
 from fsdet.data.loading import load_dataset
 from tests.data.samples import oriented_object, voc_object, write, write_image, write_voc, xml
@@ -24,6 +26,20 @@ def test_counts_and_sizes(tmp_path):
 def test_an_oriented_box_is_measured_along_its_own_side(tmp_path):
     write(tmp_path / "a.xml", xml(oriented_object(polygon=[4, 0, 34, 40, 30, 43, 0, 3])))
     assert inspect(tmp_path, boxes="oriented").box_sizes["ship"].max == 50
+
+
+_RING = [[15.0, 54.0], [15.001, 54.0], [15.001, 54.001], [15.0, 54.0]]
+_FEATURE = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [_RING]}}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.geojson", json.dumps(_FEATURE)), ("a.txt", "0 0.5 0.5 0.2 0.1")]
+)
+def test_boxes_that_need_an_absent_image_have_no_size(tmp_path, name, text):
+    inspection = inspect(write(tmp_path / name, text), class_name="ship")
+    assert (inspection.classes, inspection.box_sizes) == ({"ship": 1}, {})
+    assert ["ship", "1"] in map(str.split, inspection.to_text().splitlines())
+    assert inspection.problems[0].fatal
 
 
 def test_problems_are_named_by_file_with_the_fatal_first(tmp_path):

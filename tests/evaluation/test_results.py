@@ -1,13 +1,17 @@
 import csv
 import json
+import random
 
 import pytest
 from lxml import etree
 
 from fsdet.data.loading import load_dataset
 from fsdet.errors import UserError
+from fsdet.evaluation.json_results import json_text
 from fsdet.evaluation.results import read_results, write_results
+from fsdet.evaluation.scoring import score
 from fsdet.evaluation.submissions import write_dota_task1, write_fair1m
+from tests.data.test_fuzz import ROUNDS, damaged_json, damaged_text
 from tests.evaluation.helpers import BOX, assert_same, dataset_of, detections_of
 
 DATASET = dataset_of({"a": []}, category_ids={3: "ship"})
@@ -57,6 +61,7 @@ def test_a_spreadsheet_sees_no_formula_and_keeps_leading_zeros(tmp_path):
     [
         ("coco.json", coco()),
         ("coco.json", "\ufeff" + coco(image_id="0")),
+        ("coco.json", coco(image_id=0.0, category_id=3.0)),  # as from an array of floats
         ("x.csv", HEADER + ROW),
         ("x.csv", f"\ufeffRun 1, May\n\n{HEADER.upper()},,,\n{ROW}\n".replace("\n", "\r\n")),
         ("x.csv", (HEADER + ROW).replace(",", ";").replace(".", ",")),
@@ -98,6 +103,52 @@ def test_every_form_gives_the_same_detection(tmp_path, name, text):
 def test_a_broken_file_is_named_with_its_fault(tmp_path, name, text, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         read(tmp_path, name, text)
+
+
+@pytest.mark.parametrize(
+    ("name", "opening", "entry", "closing", "place"),
+    [
+        ("x.json", "[", coco()[1:-1] + ",", coco()[1:], "detection 5001"),
+        ("x.csv", HEADER, ROW, ROW, "line 5002"),
+        ("Task2_ship.txt", "# run 1\n", *["a 0.5 10.5 10 30 40\n"] * 2, "line 5002"),
+    ],
+)
+def test_a_long_file_is_read_whole_or_its_fault_is_found(
+    tmp_path, name, opening, entry, closing, place
+):
+    start = opening + entry * 5000
+    assert_same(read(tmp_path, name, start + closing), SHIP[[0] * 5001])
+    with pytest.raises(UserError, match=f"{place}: 20000000.0 is not a finite number within"):
+        read(tmp_path, name, start + entry.replace("10.5", "2e7") + closing)
+
+
+def test_a_null_class_is_not_a_class_called_none(tmp_path):
+    item = {"image": "a", "class": None, "score": 1, "polygon": [[0, 0]] * 4}
+    with pytest.raises(UserError, match="have no class"):
+        score(read(tmp_path, "x.json", json.dumps([item])), DATASET)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("x.json", coco()),
+        ("x.json", json_text(SHIP[[0, 0]])),
+        ("x.csv", HEADER + ROW * 2),
+        ("ship.txt", "a 0.5 11.5 11 30 40\n" * 2),
+    ],
+)
+def test_a_damaged_file_gives_scores_or_a_named_error(tmp_path, name, text):
+    rng, refused = random.Random(text), 0
+    for turn in range(ROUNDS):
+        if name.endswith(".json") and turn % 2:
+            damaged = json.dumps(damaged_json(json.loads(text), rng))
+        else:
+            damaged = damaged_text(text, rng)
+        try:
+            score(read(tmp_path, name, damaged), DATASET)
+        except UserError:
+            refused += 1
+    assert 0 < refused < ROUNDS
 
 
 def test_results_that_cannot_be_placed_are_refused(tmp_path):

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -45,6 +46,7 @@ class ImageLabels:
     height: int = 0
     coco_id: int | None = None
     image: Path | None = None  # where the format has found it; otherwise it is sought by name
+    unplaced: bool = False  # as in `Record`
     annotations: list[Annotation] = field(default_factory=list)
 
     def set_size(self, width: Any, height: Any) -> None:
@@ -62,7 +64,7 @@ class ImageLabels:
             raise FileFault(f"an image has over {MAX_OBJECTS:,} objects; cut it into parts")
         annotation: Annotation = {
             "id": position,
-            "name": " ".join(name.split()),
+            "name": _single_spaced(name),
             "bbox": bbox,
             "difficult": difficult,
         }
@@ -107,7 +109,14 @@ class ImageLabels:
         }
         if self.coco_id is not None:
             record["coco_id"] = self.coco_id
+        if self.unplaced:
+            record["unplaced"] = True
         return record
+
+
+@lru_cache(maxsize=4096)  # so that the objects of a class also share one string
+def _single_spaced(name: str) -> str:
+    return " ".join(name.split())
 
 
 class LabelFormat(ABC):

@@ -28,18 +28,11 @@ class Coco(LabelFormat):
             if place := as_text(entry.get("path")):
                 images[_id(entry, "id")].image = self.images.at(path, place)
         annotations = json_objects(content, "annotations")
-        for position, entry in enumerate(annotations, 1):
-            try:
-                _add_object(entry, images, names, self.choices.boxes)
-            except FileFault as error:
-                raise FileFault(
-                    f"annotation {as_text(entry.get('id', position))}: {error}"
-                ) from error
+        used = _add_objects(annotations, images, names, self.choices.boxes)
         refuse_radians(unexplained_angles(annotations), 'give the corners as "segmentation"')
 
         # Some exporters list the classes' common parent as a category of its own.
         parents = {str(entry.get("supercategory")) for entry in content["categories"]}
-        used = {_id(entry, "category_id") for entry in annotations}
         names = {key: name for key, name in names.items() if key in used or name not in parents}
         self.classes += names.values()
         self.category_ids |= {key: name for key, name in names.items() if isinstance(key, int)}
@@ -48,9 +41,11 @@ class Coco(LabelFormat):
 
 def _id(entry: dict[str, Any], key: str) -> int | str:
     """An id, the same whether written 7, 7.0 or "7". Some tools use names as ids."""
-    if entry.get(key) is None:
+    if type(value := entry.get(key)) is int:
+        return value
+    if value is None:
         raise FileFault(f'an entry has no "{key}"')
-    text = as_text(entry[key]).removesuffix(".0")
+    text = as_text(value).removesuffix(".0")
     return int(text) if re.fullmatch(r"-?\d{1,30}", text) else text
 
 
@@ -83,17 +78,25 @@ def _read_images(entries: list[dict[str, Any]]) -> dict[int | str, ImageLabels]:
     return by_id
 
 
-def _add_object(
-    entry: dict[str, Any],
+def _add_objects(
+    entries: list[dict[str, Any]],
     images: dict[int | str, ImageLabels],
     names: dict[int | str, str],
     boxes: BoxKindName,
-) -> None:
-    image_id, category_id = _id(entry, "image_id"), _id(entry, "category_id")
-    if image_id not in images:
-        raise FileFault(f"no image has the id {image_id}")
-    if category_id not in names:
-        raise FileFault(f"no category has the id {category_id}")
-    annotation = add_shape(images[image_id], names[category_id], entry, boxes)
-    if flag(entry.get("iscrowd")):
-        annotation["ignore"] = True
+) -> set[int | str]:
+    """Give each image its objects, and return the ids of the categories that have any."""
+    used = set()
+    for position, entry in enumerate(entries, 1):
+        try:
+            image_id, category_id = _id(entry, "image_id"), _id(entry, "category_id")
+            if image_id not in images:
+                raise FileFault(f"no image has the id {image_id}")
+            if category_id not in names:
+                raise FileFault(f"no category has the id {category_id}")
+            annotation = add_shape(images[image_id], names[category_id], entry, boxes)
+            if flag(entry.get("iscrowd")):
+                annotation["ignore"] = True
+        except FileFault as error:
+            raise FileFault(f"annotation {as_text(entry.get('id', position))}: {error}") from error
+        used.add(category_id)
+    return used

@@ -31,8 +31,8 @@ def add_shape(
 
     x, y, width, height = numbers(bbox)
     bbox = [x, y, x + width, y + height]
-    attributes = entry.get("attributes")
-    if isinstance(attributes, dict) and attributes.get("rotation"):  # as CVAT exports it
+    attributes = entry.get("attributes")  # where CVAT exports a rotation
+    if attributes and isinstance(attributes, dict) and attributes.get("rotation"):
         (clockwise,) = numbers([attributes["rotation"]])
         return labels.add_turned_box(name, bbox, clockwise, difficult)
     if boxes == "oriented" and not flag(entry.get("iscrowd")) and (outline := _outline(entry)):

@@ -66,6 +66,7 @@ class MapLayer(LabelFormat):
             with within(ids[row]):
                 difficult = "difficult" in columns and flag(columns["difficult"][row])
                 if raster is None:
+                    labels.unplaced = True
                     labels.add_box(name, hull(drawn), difficult)
                     continue
                 annotation = labels.add_outline(name, numbers(pixels), difficult)

@@ -45,31 +45,35 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 def read_lines(path: Path) -> list[str]:
     """The lines that say something, stripped."""
-    return [line for _, line in _numbered_lines(path)]
+    return [line for _, line in numbered_lines(path)]
 
 
 def for_each_line(path: Path, parse: Callable[[str], None]) -> None:
     """Call `parse` on each line that says something; its errors gain the line's number."""
-    for line_number, line in _numbered_lines(path):
+    for line_number, line in numbered_lines(path):
         try:
             parse(line)
         except FileFault as error:
             raise FileFault(f"line {line_number}: {error}") from error
 
 
-def _numbered_lines(path: Path) -> list[tuple[int, str]]:
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
     lines = (line.strip().strip(",;") for line in read_text(path).splitlines())
     return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
 def split_fields(line: str, at_least: int) -> list[str]:
     """A line's fields. Commas part them only where spaces and semicolons give too few."""
-    fields = [field.rstrip(",") for field in line.replace(";", " ").split()]
+    fields = line.replace(";", " ").split()
+    if "," in line:
+        fields = [field.rstrip(",") for field in fields]
     return fields if len(fields) >= at_least else re.split(GAP, line)
 
 
 def as_text(value: Any) -> str:
     """A value that should be a name: empty for a null, and `7` for 7.0."""
+    if isinstance(value, str) and value.isascii():
+        return value.strip()
     if isinstance(value, float):
         return "" if math.isnan(value) else str(value).removesuffix(".0")
     # JSON can spell half of a character, which could never be printed.
@@ -81,8 +85,10 @@ def numbers(values: Sequence[Any]) -> list[float]:
         parsed = list(map(float, values))
     except (ValueError, TypeError, OverflowError):
         parsed = list(map(_typed_number, values))
+    if math.hypot(*parsed) <= MAX_COORDINATE:  # which vouches for all of them at once
+        return parsed
     for value in parsed:
-        if not -MAX_COORDINATE <= value <= MAX_COORDINATE:  # so NaN fails too
+        if not abs(value) <= MAX_COORDINATE:  # so NaN fails too
             raise FileFault(f"{value} is not a finite number within {MAX_COORDINATE:,.0f} of 0")
     return parsed
 

@@ -29,9 +29,13 @@ class Voc(LabelFormat):
 
     def read(self, path: Path) -> list[ImageLabels]:
         root = read_xml(path)
-        labels = ImageLabels(image_name=_first_text(root, "filename"))
+        labels = ImageLabels()
+        for found in root.iter("filename"):  # FAIR1M has it under <source>
+            labels.image_name = (found.text or "").strip()
+            break
         for size in root.iterchildren("size"):
-            labels.set_size(_first_text(size, "width"), _first_text(size, "height"))
+            sides = {child.tag: child for child in size}
+            labels.set_size(text(sides, "width"), text(sides, "height"))
         for position, element in enumerate(root.iter("object"), 1):
             try:
                 self.add_object(labels, {child.tag: child for child in element})
@@ -73,7 +77,3 @@ def coordinates(children: Children, box: str, tags: Sequence[str]) -> list[float
         return numbers([values[tag] for tag in tags])
     except KeyError as error:
         raise FileFault(f"<{error.args[0]}> is missing") from error
-
-
-def _first_text(element: etree._Element, tag: str) -> str:
-    return next(((found.text or "").strip() for found in element.iter(tag)), "")

@@ -4,8 +4,6 @@ import re
 from pathlib import Path
 from typing import ClassVar
 
-import yaml
-
 from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.faults import FileFault, parse_file
 from fsdet.data.formats.parsing import (
@@ -92,6 +90,8 @@ def _find_class_names(folder: Path) -> list[str]:
 
 
 def _yaml_names(path: Path) -> list[str]:
+    import yaml
+
     try:
         # BaseLoader makes only strings, so a class called `no` or `737` keeps its name.
         content = yaml.load(read_bytes(path), yaml.BaseLoader)
