@@ -9,12 +9,14 @@ from fsdet.api.finder import check_min_score
 from fsdet.api.prediction_input import files_of, find_images
 from fsdet.api.prediction_output import Output, write_picture
 from fsdet.data.raster_files import stamp
+from fsdet.data.remembering import remembering
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.inference.journal import open_journal
 from fsdet.inference.planning import Plan
 
 
+@remembering()
 def predict_to(
     detector: Detector,
     inputs: Sequence[Path],

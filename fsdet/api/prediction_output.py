@@ -76,7 +76,7 @@ class Output:
                     f"{self.path} can show one image. For {len(images)}, pass --format pictures."
                 )
             pictures = {images[0]: self.path}
-        if clashes := {p.resolve() for p in pictures.values()} & {i.resolve() for i in images}:
+        if clashes := {p.resolve() for p in pictures.values()} & {i.resolve() for i in pictures}:
             raise UserError(
                 f"A picture would replace the input {min(clashes)}. Choose another --out."
             )

@@ -20,6 +20,7 @@ from fsdet.data.raster_files import (
     open_raster,
     raster_parts,
 )
+from fsdet.data.remembering import remembered
 from fsdet.errors import UserError
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ class Georeference:
         return math.sqrt(sides.prod() * abs(math.sin(math.radians(azimuths[1] - azimuths[0]))))
 
 
+@remembered
 def read_georeference(path: Path) -> Georeference | None:
     """From the file, or its world file and `.aux.xml`. None without both a CRS and a grid."""
     driver = driver_of(path)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
 
 from fsdet.data.raster_files import MAX_SIDE
+from fsdet.data.remembering import remembered
 from fsdet.errors import UserError
 
 MAX_PIXELS = 30_000**2  # of an image that is held whole
@@ -28,6 +29,7 @@ class Header(NamedTuple):
     is_geotiff: bool
 
 
+@remembered
 def read_header(path: Path) -> Header:
     with _opened(path) as image:
         tags, (width, height) = getattr(image, "tag_v2", {}), image.size
