@@ -2,7 +2,7 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1] / "fsdet"
-LAYERS = """errors files options progress runtime workers config geometry data modeling
+LAYERS = """errors files options progress startup runtime workers config geometry data modeling
     checkpoint evaluation inference engine report api cli __init__ __main__"""
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from detectron2.config import CfgNode
 
 from fsdet.checkpoint.model_file import ModelFile
-from fsdet.checkpoint.pretrained import adopt_pixel_statistics
 from fsdet.config import get_config
 from fsdet.config.checks import check_config, lookup
 from fsdet.config.extensions import imported_modules
@@ -89,6 +88,8 @@ def _merge_users(cfg: CfgNode, options: Sequence[str]) -> None:
 
 
 def _finish(cfg: CfgNode, options: Sequence[str]) -> CfgNode:
+    from fsdet.checkpoint.pretrained import adopt_pixel_statistics  # prediction may need no timm
+
     _merge_users(cfg, options)
     check_config(cfg)
     cfg.MODEL.IMPORTS = sorted({*cfg.MODEL.IMPORTS, *(m.name for m in imported_modules())})

@@ -21,6 +21,7 @@ from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
 from fsdet.evaluation.scores import Scores
 from fsdet.inference.network import LoadedModel
+from fsdet.startup import quick_imports
 
 if TYPE_CHECKING:
     from fsdet.api.exporting.judging import Comparison
@@ -36,7 +37,8 @@ class Detector(Finder):
 
     @classmethod
     def load(cls, path: str | Path, options: Sequence[str] = ()) -> Self:
-        return cls(read_model(Path(path).expanduser(), options), options)
+        with quick_imports():
+            return cls(read_model(Path(path).expanduser(), options), options)
 
     def save(self, path: str | Path) -> None:
         self.file.save(Path(path).expanduser())

@@ -1,7 +1,8 @@
 """From a config and weights to a model. Where Detectron2 warns of a mismatch, this stops."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -12,6 +13,7 @@ from detectron2.modeling import (
     ROI_HEADS_REGISTRY,
 )
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.config.checks import check_config, lookup
@@ -36,6 +38,13 @@ _MAY_GO = (CLASSIFIER, f"{PREDICTOR}cls_score.bias")
 _BOUND_TO_WEIGHTS = """MODEL.BOXES MODEL.PIXEL_MEAN MODEL.PIXEL_STD INPUT.FORMAT
     MODEL.RESNETS.STRIDE_IN_1X1 MODEL.RPN.BBOX_REG_WEIGHTS MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS
     MODEL.ROI_BOX_HEAD.POOLER_TYPE"""
+_DRAWS = {
+    nn.init.kaiming_uniform_,
+    nn.init.uniform_,
+    nn.init.normal_,
+    Tensor.uniform_,
+    Tensor.normal_,
+}
 _PARTS = {
     "MODEL.META_ARCHITECTURE": (META_ARCH_REGISTRY, FewShotRCNN),
     "MODEL.BACKBONE.NAME": (BACKBONE_REGISTRY, None),
@@ -62,6 +71,25 @@ def build_model(cfg: CfgNode) -> FewShotRCNN:
                 "Start it from a shipped model, as with `_BASE_: small`."
             ) from error
     return model.to(device)
+
+
+def build_for(cfg: CfgNode, weights: Mapping[str, Tensor]) -> FewShotRCNN:
+    """A model to load `weights` into. Its parameters are drawn only if `weights` lacks one."""
+    with _NoDrawing():
+        model = build_model(cfg)
+    is_covered = all(name in weights for name, _ in model.named_parameters())
+    return model if is_covered else build_model(cfg)
+
+
+class _NoDrawing(TorchFunctionMode):
+    """Leaves a parameter's memory as it is, where it would be filled at random."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        target = args[0] if args else kwargs.get("tensor")
+        if isinstance(target, nn.Parameter) and func in _DRAWS:
+            return target
+        return func(*args, **kwargs)
 
 
 def check_parts(cfg: CfgNode) -> None:
@@ -95,7 +123,7 @@ def restore_model(file: ModelFile, cfg: CfgNode) -> FewShotRCNN:
             raise UserError(f"{file.name} was trained with {key} {theirs}; the config has {ours}.")
     if (layer := cfg.MODEL.ROI_HEADS.OUTPUT_LAYER) != file.config.MODEL.ROI_HEADS.OUTPUT_LAYER:
         log.info("The output layer changes to %s, from the same rows.", layer)
-    model = build_model(cfg)
+    model = build_for(cfg, file.weights)
     may_come = _MAY_COME if file.classes else (*_MAY_COME, PREDICTOR)
     load_weights(model, file.weights, file.name, may_come, _MAY_GO)
     return model

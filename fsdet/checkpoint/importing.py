@@ -7,7 +7,7 @@ from typing import Any
 
 from detectron2.config import CfgNode
 
-from fsdet.checkpoint.building import build_model, load_weights
+from fsdet.checkpoint.building import build_for, load_weights
 from fsdet.checkpoint.foreign import detectron, mmrotate, oriented_det
 from fsdet.checkpoint.foreign.base import Checkpoint
 from fsdet.checkpoint.foreign.licences import default_licence
@@ -53,7 +53,7 @@ def import_checkpoint(
     # Fine-tuning sees images as prediction does, whatever augmentation base training had.
     images.MIN_SIZE_TRAIN, images.MAX_SIZE_TRAIN = (images.MIN_SIZE_TEST,), images.MAX_SIZE_TEST
     set_classes(cfg, dict.fromkeys(classes, 0), ())
-    load_weights(build_model(cfg), converted.weights, str(path))
+    load_weights(build_for(cfg, converted.weights), converted.weights, str(path))
 
     licence = licence or default_licence(classes, converted.classes)
     log.info("From %s. Classes: %s", project.NAME, ", ".join(classes))

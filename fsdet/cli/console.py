@@ -1,6 +1,8 @@
 """What every program here does around its work: logging, and mistakes as one message."""
 
+import atexit
 import ctypes
+import gc
 import logging
 import platform
 import sys
@@ -8,6 +10,7 @@ import warnings
 from collections.abc import Callable
 
 from fsdet.errors import UserError
+from fsdet.startup import quick_imports
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -35,8 +38,10 @@ def run(work: Callable[[], object], program: str) -> int:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", "torch.meshgrid")
     keep_freed_memory()
+    atexit.register(gc.freeze)  # else Python searches all of PyTorch for garbage as it exits
     try:
-        work()
+        with quick_imports():
+            work()
     except UserError as error:
         return _fail(program, str(error))
     except ModuleNotFoundError as error:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -47,6 +46,8 @@ def draw(
     the best scores do. A label that would cover another object or label is left out, unless it
     is its class's first.
     """
+    import cv2
+
     picture = np.array(image, order="C")
     polygons = np.asarray(polygons, dtype=float).reshape(-1, 4, 2)
     scale = max(1, round(max(image.shape[:2]) / 1200))

@@ -6,8 +6,6 @@ import operator
 import torch
 import torch.nn.functional as F
 from detectron2 import layers
-from detectron2.modeling.backbone.resnet import BottleneckBlock
-from timm.models import resnet
 from torch import fx, nn
 from torchvision import ops
 
@@ -17,7 +15,11 @@ from fsdet.modeling.kernels import FusedConv
 _CONVS = (nn.Conv2d, layers.Conv2d)
 _FROZEN_NORMS = (ops.FrozenBatchNorm2d, layers.FrozenBatchNorm2d)
 # In a ResNet, no one reads a shortcut after its block. Other nets may keep it for later.
-_RESNET_BLOCKS = (BottleneckBlock, resnet.Bottleneck, resnet.BasicBlock)
+_RESNET_BLOCKS = (
+    ("detectron2.modeling.backbone.resnet", "BottleneckBlock"),
+    ("timm.models.resnet", "Bottleneck"),
+    ("timm.models.resnet", "BasicBlock"),
+)
 
 
 def fold_frozen_norms(trunk: nn.Module) -> None:
@@ -33,9 +35,10 @@ def fold_frozen_norms(trunk: nn.Module) -> None:
         except (fx.proxy.TraceError, TypeError, RuntimeError):
             continue  # its control flow depends on the input, so it runs as written
         fused = fx.GraphModule(block, graph)
+        is_resnet = (type(block).__module__, type(block).__name__) in _RESNET_BLOCKS
         for node in list(graph.nodes):
             if _is_plain_conv(_module_of(node, fused)):
-                _fuse_chain(node, fused, spends_shortcut=type(block) in _RESNET_BLOCKS)
+                _fuse_chain(node, fused, spends_shortcut=is_resnet)
         fused.recompile()
         block.forward = fused.forward
 

@@ -1,17 +1,15 @@
-"""Any timm model as the trunk of a feature pyramid."""
+"""Any timm model as the trunk of a feature pyramid. timm is slow to import, so waits until used."""
 
 import math
 from contextlib import suppress
 from typing import Any
 
-import timm
 import torch
 import torch.nn.functional as F
 from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, FPN, Backbone
 from detectron2.modeling.backbone.fpn import LastLevelMaxPool
-from timm.layers import Format, freeze_batch_norm_2d
 from torch import Tensor
 
 from fsdet.errors import UserError
@@ -27,6 +25,8 @@ _ANY_SIZE_OPTIONS: tuple[dict[str, Any], ...] = (
 
 def create_features(name: str, **options: Any) -> Any:
     """timm's feature extractor `name`, with its batch norm frozen. `options` choose weights."""
+    import timm
+
     is_fixed_size = _recipe(name).fixed_input_size
     for any_size in _ANY_SIZE_OPTIONS if is_fixed_size else ({},):
         # Which option a model knows shows only by trying: some pass over unknown ones.
@@ -39,7 +39,7 @@ def create_features(name: str, **options: Any) -> Any:
         raise UserError(f"MODEL.TIMM.NAME: {name} gives no feature maps for images of any size.")
     if options:
         model = timm.create_model(name, features_only=True, **any_size, **options)
-    return freeze_batch_norm_2d(model.train())
+    return timm.layers.freeze_batch_norm_2d(model.train())
 
 
 def pixel_statistics(name: str) -> tuple[list[float], list[float]]:
@@ -48,7 +48,9 @@ def pixel_statistics(name: str) -> tuple[list[float], list[float]]:
     return [255 * value for value in recipe.mean], [255 * value for value in recipe.std]
 
 
-def _recipe(name: str) -> timm.models.PretrainedCfg:
+def _recipe(name: str) -> Any:
+    import timm
+
     try:
         recipe = timm.get_pretrained_cfg(name) if timm.is_model(name) else None
     except RuntimeError:  # a known model with an unknown tag
@@ -97,7 +99,7 @@ class TimmTrunk(Backbone):
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         maps = self.body(images)
-        if getattr(self.body, "output_fmt", None) == Format.NHWC:
+        if getattr(self.body, "output_fmt", None) == "NHWC":
             maps = [features.permute(0, 3, 1, 2) for features in maps]
         levels = {}
         for level, stride in _STRIDES.items():

@@ -1,0 +1,28 @@
+"""PyTorch's import makes half a million lasting objects. Keep the garbage collector off them."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """While modules are being imported, objects go to the oldest generation unsearched.
+
+    Once imports stop, the collector works as ever. Nothing is kept from a full collection.
+    """
+    known = len(sys.modules)
+
+    def promote(phase: str, info: dict[str, int]) -> None:
+        nonlocal known
+        if phase == "start" and len(sys.modules) != known:
+            known = len(sys.modules)
+            gc.freeze()
+            gc.unfreeze()
+
+    gc.callbacks.append(promote)
+    try:
+        yield
+    finally:
+        gc.callbacks.remove(promote)

@@ -1,0 +1,69 @@
+"""What a command may skip on its way to the first detection."""
+
+import gc
+import subprocess
+import sys
+import weakref
+
+import pytest
+import torch
+
+from fsdet.checkpoint.building import build_model, restore_model
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.startup import quick_imports
+from tests.tiny import tiny_config
+
+
+def test_imports_start_no_full_collection_and_keep_no_garbage(tmp_path, monkeypatch):
+    class Knot:
+        pass
+
+    for number in range(300):
+        (tmp_path / f"quick_{number}.py").write_text("table = [[] for _ in range(1000)]")
+    monkeypatch.syspath_prepend(tmp_path)
+    knot = Knot()
+    knot.itself, alive = knot, weakref.ref(knot)
+    with quick_imports():
+        before = gc.get_stats()
+        for number in range(300):
+            __import__(f"quick_{number}")
+        assert gc.get_stats()[1:] == before[1:]
+    for number in range(300):
+        del sys.modules[f"quick_{number}"]
+    del knot
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize("trunk", ["small", "r50"])
+def test_weights_that_are_loaded_are_not_drawn_first(trunk):
+    cfg = tiny_config(trunk)
+    file = ModelFile(cfg, build_model(cfg).state_dict())
+    with torch.autograd.profiler.profile() as profile:
+        restored = restore_model(file, cfg).state_dict()
+    assert not {"aten::uniform_", "aten::normal_"} & {
+        event.name for event in profile.function_events
+    }
+    torch.testing.assert_close(restored, file.weights, rtol=0, atol=0)
+
+
+def test_weights_that_a_file_lacks_are_drawn_from_the_seed():
+    cfg = tiny_config()
+    drawn = build_model(cfg).state_dict()
+    headless = cfg.clone()
+    headless.MODEL.ROI_HEADS.update(CLASS_NAMES=[], CLASS_COUNTS=[])
+    file = ModelFile(headless, {k: v for k, v in drawn.items() if "box_predictor" not in k})
+    torch.testing.assert_close(restore_model(file, cfg).state_dict(), drawn, rtol=0, atol=0)
+
+
+def test_prediction_imports_only_what_it_uses(scenes, tmp_path):
+    cfg = tiny_config("r50")
+    thresholds = dict.fromkeys(cfg.MODEL.ROI_HEADS.CLASS_NAMES, 0.5)
+    ModelFile(cfg, {k: v * 0 for k, v in build_model(cfg).state_dict().items()}, thresholds).save(
+        tmp_path / "m.pth"
+    )
+    image = min(scenes.glob("JPEGImages/*"))
+    words = f"predict --model {tmp_path}/m.pth {image} --out {tmp_path}/found.json"
+    code = "import sys, fsdet.cli.main as m; assert m.main() == 0; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, *words.split()], text=True)
+    assert not {"timm", "jinja2", "tensorboard", "rasterio", "matplotlib"} & set(modules.split())
