@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import tempfile
 from argparse import Namespace
@@ -65,6 +66,7 @@ def _spawn(command: Command, args: Namespace, program: str) -> None:
 def _spawned(rank: int, command: Command, args: Namespace, program: str, meeting: str) -> None:
     import torch
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C reaches the parent too, which says so
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(args.num_gpus))
     torch.set_num_threads(max(1, torch.get_num_threads() // args.num_gpus))
     sys.exit(console.run(lambda: _run_worker(command, args, meeting), program))

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -64,9 +65,11 @@ class Workers:
         (out / "jobs").mkdir(exist_ok=True)
         # A new folder each time, since submitit unpickles what it finds there.
         folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=out / "jobs"))
-        jobs = self._submit(tasks, folder, source)
-        log.info("Jobs started: %d. They log to %s.", len(jobs), folder)
+        # Each local job has a process of submitit's over it, which meets Ctrl-C with a traceback.
+        with _stderr_to(folder / "submitit.log"):
+            jobs = self._submit(tasks, folder, source)
         try:
+            log.info("Jobs started: %d. They log to %s.", len(jobs), folder)
             with progress_bar(total=left(), desc="Waiting") as bar:
                 for _ in _while_local(jobs) if self.slurm is None else _while_queued(jobs):
                     bar.update(bar.total - left() - bar.n)
@@ -109,6 +112,19 @@ class Workers:
         gpus = list(map(str, range(torch.cuda.device_count())))
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(gpus)).split(",")
         return max(1, torch.get_num_threads() // count), gpus[index % len(gpus)]
+
+
+@contextmanager
+def _stderr_to(path: Path) -> Iterator[None]:
+    """Processes that start within the block keep that stream."""
+    own = os.dup(2)
+    try:
+        with path.open("ab") as stream:
+            os.dup2(stream.fileno(), 2)
+        yield
+    finally:
+        os.dup2(own, 2)
+        os.close(own)
 
 
 def _while_local(jobs: Sequence[Any]) -> Iterator[None]:
