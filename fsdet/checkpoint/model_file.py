@@ -87,6 +87,8 @@ class ModelFile:
 
     def save(self, path: Path, **extra: Any) -> None:
         """Write atomically. `extra` is for a checkpoint's solver state."""
+        if path.suffix.lower() in (".onnx", ".pkl", ".safetensors"):  # it would be read as one
+            raise UserError(f"{path} would not load under that name. End it in .pth.")
         config = self.config.clone()
         config.MODEL.DEVICE, config.OUTPUT_DIR = "auto", ""
         config.MODEL.WEIGHTS = Path(config.MODEL.WEIGHTS).name  # models get shared; folders stay

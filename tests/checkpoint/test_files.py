@@ -129,3 +129,10 @@ def test_an_imported_checkpoint_detects_the_same_and_adapts(scenes, tmp_path, pr
     assert hulls(found.polygons) == pytest.approx(expected.pred_boxes.tensor.numpy(), abs=1e-3)
     adapt = f"adapt --model {tmp_path}/ours.pth --data {scenes} --shots 1 --out {tmp_path}/run"
     assert fsdet(f"{adapt} SOLVER.MAX_ITER 2") == 0
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.PKL", "m.safetensors"])
+def test_a_model_is_not_saved_under_another_formats_name(base_model, tmp_path, name):
+    with pytest.raises(UserError, match=r"End it in \.pth"):
+        ModelFile.load(base_model).save(tmp_path / name)
+    assert not list(tmp_path.iterdir())
