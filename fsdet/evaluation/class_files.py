@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from fsdet.data.formats.faults import FileFault, parse_file
-from fsdet.data.formats.parsing import numbered_lines, split_fields
+from fsdet.data.formats.parsing import MAX_JSON_BYTES, numbered_lines, split_fields
 from fsdet.data.names import class_key
 from fsdet.data.polygons import box_corners
 from fsdet.errors import UserError
-from fsdet.evaluation.batches import in_batches, number_table
+from fsdet.evaluation.batches import convert_lines, number_table
 from fsdet.evaluation.detections import Detections
 
 # What comes before the class in `comp4_det_test_ship.txt` and `Task1_ship.txt`.
@@ -41,7 +41,7 @@ def _read_class_file(path: Path) -> Detections:
     """A line a detection: the image, the score, and an upright box or four corners."""
     # VOC counts pixels from 1; DOTA's upright task keeps its labels' coordinates.
     origin = 0 if path.name.lower().startswith("task") else 1
-    lines = [entry for entry in numbered_lines(path) if entry[1][0] != "#"]
+    lines = [entry for entry in numbered_lines(path, MAX_JSON_BYTES) if entry[1][0] != "#"]
     lines = list(dropwhile(lambda entry: _is_header(entry[1]), lines))
     width = len(split_fields(lines[0][1], _UPRIGHT)) if lines else 0
 
@@ -56,7 +56,7 @@ def _read_class_file(path: Path) -> Detections:
             corners = box_corners(corners - (origin, origin, 0, 0))
         return Detections.from_columns(images, np.full(len(rows), _class_of(path)), scores, corners)
 
-    return in_batches(lines, convert, "line")
+    return convert_lines(lines, convert)
 
 
 def _is_header(line: str) -> bool:

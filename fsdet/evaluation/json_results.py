@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,13 @@ from fsdet.data.formats.json_files import read_json
 from fsdet.data.formats.parsing import as_text, numbers
 from fsdet.data.polygons import box_corners
 from fsdet.data.records import Dataset
-from fsdet.evaluation.batches import in_batches, number_table
+from fsdet.evaluation.batches import Batches, number_table
 from fsdet.evaluation.columns import numbered
 from fsdet.evaluation.detections import Detections
 
 Items = list[dict[str, Any]]
 
+_TAKEN = object()
 _EXPECTED = (
     "expected image, class, score and a polygon of four [x, y], "
     "or COCO's image_id, category_id, score and a bbox of four numbers"
@@ -34,18 +37,24 @@ def json_text(detections: Detections) -> str:
 
 
 def read_json_results(path: Path, dataset: Dataset) -> Detections:
-    items = read_json(path)
+    """Detections become columns as they are parsed: a million would take 1 GB as dicts."""
+    batches, positions = Batches(partial(_convert, ids=_CocoIds(dataset)), "detection"), count(1)
+
+    def take(item: dict[str, Any]) -> object:
+        if "score" in item and ("image_id" in item or "image" in item):
+            batches.add(next(positions), item)
+            return _TAKEN
+        return item
+
+    items = read_json(path, take)
     if not isinstance(items, list):
         raise FileFault("expected a list of detections, as `fsdet predict` and COCO tools write")
-    ids = _CocoIds(dataset)
-
-    def convert(batch: Items) -> Detections:
-        try:
-            return _from_coco(batch, ids) if "category_id" in batch[0] else _from_own(batch)
-        except (KeyError, TypeError, ValueError) as error:
-            raise FileFault(_EXPECTED) from error
-
-    return in_batches(enumerate(items, 1), convert, "detection")
+    for position, item in enumerate(items, 1):
+        if item is not _TAKEN:
+            raise FileFault(f"detection {position}: {_EXPECTED}")
+    if len(detections := batches.finish()) > len(items):
+        raise FileFault("a detection holds another; list each on its own")
+    return detections
 
 
 class _CocoIds:
@@ -66,6 +75,13 @@ class _CocoIds:
         if key not in self._classes:
             raise FileFault(f"the data has no category_id {key}, only {', '.join(self._classes)}")
         return self._classes[key]
+
+
+def _convert(items: Items, ids: _CocoIds) -> Detections:
+    try:
+        return _from_coco(items, ids) if "category_id" in items[0] else _from_own(items)
+    except (KeyError, TypeError, ValueError) as error:
+        raise FileFault(_EXPECTED) from error
 
 
 def _from_coco(items: Items, ids: _CocoIds) -> Detections:

@@ -15,7 +15,7 @@ def voc_choices(overlaps: Overlaps, truth: Truth) -> Overlaps:
     """
     overlaps = overlaps[overlaps.ious > MIN_IOU]
     crowd = truth.crowd[overlaps.objects]
-    overlaps = overlaps[np.lexsort((overlaps.objects, -overlaps.ious, crowd, overlaps.detections))]
+    overlaps = _in_order(overlaps, crowd, -overlaps.ious, overlaps.objects)
     is_best = np.diff(overlaps.detections, prepend=-1) > 0
     return overlaps[is_best | truth.crowd[overlaps.objects]]
 
@@ -24,7 +24,7 @@ def coco_choices(overlaps: Overlaps, truth: Truth) -> Overlaps:
     """COCO: a detection tries its objects from the most overlap down, the required ones first."""
     optional = ~truth.required[overlaps.objects]
     # Of two objects with equal overlap, pycocotools takes the later.
-    return overlaps[np.lexsort((-overlaps.objects, -overlaps.ious, optional, overlaps.detections))]
+    return _in_order(overlaps, optional, -overlaps.ious, -overlaps.objects)
 
 
 def match(choices: Overlaps, truth: Truth, detection_count: int) -> np.ndarray:
@@ -41,3 +41,13 @@ def match(choices: Overlaps, truth: Truth, detection_count: int) -> np.ndarray:
             matches[detection] = item
             taken[item] = required[item]
     return np.array(matches, dtype=int)
+
+
+def _in_order(overlaps: Overlaps, *keys: np.ndarray) -> Overlaps:
+    """By detection, then by each of `keys` (P,). Few detections have two pairs to sort."""
+    detections = overlaps.detections
+    order = detections.argsort(kind="stable")
+    has_several = np.bincount(detections)[detections[order]] > 1
+    rows = order[has_several]
+    order[has_several] = rows[np.lexsort([key[rows] for key in (*keys[::-1], detections)])]
+    return overlaps[order]

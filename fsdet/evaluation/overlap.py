@@ -1,5 +1,6 @@
 """Which detections overlap which objects, and by how much."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from fsdet.evaluation.pairing import Ranking, Truth
 from fsdet.evaluation.quadrilaterals import areas, shared_areas, untangled
 
 MIN_IOU = 0.5  # no metric matches below this
+_DETECTIONS_AT_ONCE = 8192  # so that their pairs stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,20 @@ def find_overlaps(
     """
     found_hulls, true_hulls = hulls(ranking.polygons), hulls(truth.polygons)
     image_count = 1 + max(ranking.images.max(initial=0), truth.images.max(initial=0))
-    found, true = _touching(
-        found_hulls,
-        ranking.classes * image_count + ranking.images,
-        true_hulls,
-        truth.classes * image_count + truth.images,
+    found_groups, true_groups = (
+        side.classes * image_count + side.images for side in (ranking, truth)
     )
-    a, b, crowd = found_hulls[found], true_hulls[true], truth.crowd[true]
-    shared = _box_areas(np.hstack([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]]))
-    ious = _iou(shared, _box_areas(a), _box_areas(b), crowd)
-    if boxes == "oriented":
-        exact = ~truth.hull_only[true]
-        pairs = ranking.polygons, found[exact], truth.polygons, true[exact]
-        ious[exact] = _polygon_ious(*pairs, shared[exact], crowd[exact], min_iou)
-    return Overlaps(found, true, ious)[ious >= min_iou]
+    parts = []
+    for found, true in _touching(found_hulls, found_groups, true_hulls, true_groups):
+        a, b, crowd = found_hulls[found], true_hulls[true], truth.crowd[true]
+        shared = _box_areas(np.hstack([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]]))
+        ious = _iou(shared, _box_areas(a), _box_areas(b), crowd)
+        if boxes == "oriented":
+            exact = ~truth.hull_only[true]
+            pairs = ranking.polygons[found[exact]], truth.polygons[true[exact]]
+            ious[exact] = _polygon_ious(*pairs, shared[exact], crowd[exact], min_iou)
+        parts.append([column[ious >= min_iou] for column in (found, true, ious)])
+    return Overlaps(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def overlaps_of_any_class(
@@ -60,36 +62,32 @@ def overlaps_of_any_class(
 
 def _touching(
     a: np.ndarray, a_groups: np.ndarray, b: np.ndarray, b_groups: np.ndarray
-) -> np.ndarray:
-    """The rows (2, P) of boxes `a` (N, 4) and `b` (M, 4) that touch and are of one group."""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of boxes `a` (N, 4) and `b` (M, 4) that touch and are of one group, in parts."""
     # Each group gets its own stretch of the diagonal, so that one tree serves them all.
     reach = np.abs(b).max(initial=1)
-    rows = np.flatnonzero(np.isin(a_groups, b_groups))
 
     def spread(boxes: np.ndarray, groups: np.ndarray) -> np.ndarray:
         return shapely.box(*(boxes.clip(-reach, reach).T + 3 * reach * groups))
 
-    in_a, in_b = shapely.STRtree(spread(b, b_groups)).query(spread(a[rows], a_groups[rows]))
-    return np.stack([rows[in_a], in_b])
+    tree = shapely.STRtree(spread(b, b_groups))
+    wanted = np.flatnonzero(np.isin(a_groups, b_groups))
+    for rows in np.array_split(wanted, 1 + len(wanted) // _DETECTIONS_AT_ONCE):
+        in_a, in_b = tree.query(spread(a[rows], a_groups[rows]))
+        yield rows[in_a], in_b
 
 
 def _polygon_ious(
-    a: np.ndarray,
-    a_rows: np.ndarray,
-    b: np.ndarray,
-    b_rows: np.ndarray,
-    shared_by_hulls: np.ndarray,
-    crowd: np.ndarray,
-    min_iou: float,
+    a: np.ndarray, b: np.ndarray, shared_by_hulls: np.ndarray, crowd: np.ndarray, min_iou: float
 ) -> np.ndarray:
-    """IoU (P,) of `a[a_rows]` with `b[b_rows]`: exact where it can reach `min_iou`, else 0."""
+    """IoU (P,) of pairs of polygons (P, 4, 2): exact where it can reach `min_iou`, else 0."""
     a, b = untangled(a), untangled(b)
-    a_areas, b_areas = areas(a)[a_rows], areas(b)[b_rows]
+    a_areas, b_areas = areas(a), areas(b)
     # Intersecting is the slow step, and this bound spares most pairs of neighbours from it.
     at_most = np.minimum.reduce([shared_by_hulls, a_areas, b_areas])
     close = _iou(at_most, a_areas, b_areas, crowd) >= min_iou
     shared = np.zeros(len(close))
-    shared[close] = shared_areas(a[a_rows[close]], b[b_rows[close]])
+    shared[close] = shared_areas(a[close], b[close])
     return _iou(shared, a_areas, b_areas, crowd)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fsdet.data.formats.parsing import MAX_JSON_BYTES
 from fsdet.data.formats.tables import read_table
-from fsdet.evaluation.batches import in_batches, number_table
+from fsdet.evaluation.batches import convert_lines, number_table
 from fsdet.evaluation.detections import Detections
 
 COLUMNS = ("image", "class", "score", "x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
@@ -49,7 +49,7 @@ def read_csv(path: Path) -> Detections:
         images, classes = [row[image] for row in rows], [row[name] for row in rows]
         return Detections.from_columns(images, classes, table[:, 0], table[:, 1:])
 
-    return in_batches(lines, convert, "line")
+    return convert_lines(lines, convert)
 
 
 def protect(text: str) -> str:

@@ -10,6 +10,7 @@ from pycocotools.cocoeval import COCOeval
 from shapely import Polygon
 
 from fsdet.data.loading import load_dataset
+from fsdet.evaluation import overlap
 from fsdet.evaluation.detections import Detections, hulls
 from fsdet.evaluation.results import read_results
 from fsdet.evaluation.scoring import score
@@ -41,7 +42,8 @@ def voc_by_loop(detections, dataset, name, metric):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("boxes", ["upright", "oriented"])
 @pytest.mark.parametrize("metric", ["voc07", "voc12"])
-def test_voc_equals_a_plain_loop(metric, boxes, seed):
+def test_voc_equals_a_plain_loop(monkeypatch, metric, boxes, seed):
+    monkeypatch.setattr(overlap, "_DETECTIONS_AT_ONCE", 10 + 20 * seed)
     detections, dataset = random_case(seed, boxes)
     expected = {name: voc_by_loop(detections, dataset, name, metric) for name in CLASSES}
     assert score(detections, dataset, metric=metric).classes == pytest.approx(expected)

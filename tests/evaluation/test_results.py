@@ -5,6 +5,7 @@ import random
 import pytest
 from lxml import etree
 
+from fsdet.data.formats.parsing import MAX_FILE_BYTES
 from fsdet.data.loading import load_dataset
 from fsdet.errors import UserError
 from fsdet.evaluation.json_results import json_text
@@ -62,6 +63,7 @@ def test_a_spreadsheet_sees_no_formula_and_keeps_leading_zeros(tmp_path):
         ("coco.json", coco()),
         ("coco.json", "\ufeff" + coco(image_id="0")),
         ("coco.json", coco(image_id=0.0, category_id=3.0)),  # as from an array of floats
+        ("coco.json", coco(segmentation={"size": [9, 9]}, attributes={"score": 1})),
         ("x.csv", HEADER + ROW),
         ("x.csv", f"\ufeffRun 1, May\n\n{HEADER.upper()},,,\n{ROW}\n".replace("\n", "\r\n")),
         ("x.csv", (HEADER + ROW).replace(",", ";").replace(".", ",")),
@@ -89,6 +91,7 @@ def test_every_form_gives_the_same_detection(tmp_path, name, text):
         ("x.json", '[{"image": "a"}]', "detection 1: expected"),
         ("x.json", coco(bbox=[1, 2, 3, 4, 5]), "bbox of four numbers"),
         ("x.json", coco(score=float("nan")), "not a finite number"),
+        ("x.json", coco(parts=json.loads(coco())), "a detection holds another"),
         ("x.json", coco(image_id=8), "no image_id 8"),
         ("x.json", coco(category_id=1), "no category_id 1, only 3"),
         ("x.csv", ROW, "no row names the columns"),
@@ -120,6 +123,10 @@ def test_a_long_file_is_read_whole_or_its_fault_is_found(
     assert_same(read(tmp_path, name, start + closing), SHIP[[0] * 5001])
     with pytest.raises(UserError, match=f"{place}: 20000000.0 is not a finite number within"):
         read(tmp_path, name, start + entry.replace("10.5", "2e7") + closing)
+
+
+def test_a_class_file_may_be_larger_than_the_labels_of_an_image(tmp_path):
+    assert_same(read(tmp_path, "ship.txt", "a 0.5 11.5 11 30 40\n" + " " * MAX_FILE_BYTES), SHIP)
 
 
 def test_a_null_class_is_not_a_class_called_none(tmp_path):

@@ -1,6 +1,7 @@
 """From JSON files to lists of objects and points."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,9 @@ from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.parsing import MAX_JSON_BYTES, numbers, read_bytes
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(read_bytes(path, MAX_JSON_BYTES))
+        return json.loads(read_bytes(path, MAX_JSON_BYTES), object_hook=object_hook)
     except (ValueError, RecursionError) as error:
         raise FileFault(f"not valid JSON ({error})") from error
 

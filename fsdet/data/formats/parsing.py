@@ -57,8 +57,8 @@ def for_each_line(path: Path, parse: Callable[[str], None]) -> None:
             raise FileFault(f"line {line_number}: {error}") from error
 
 
-def numbered_lines(path: Path) -> list[tuple[int, str]]:
-    lines = (line.strip().strip(",;") for line in read_text(path).splitlines())
+def numbered_lines(path: Path, limit: int = MAX_FILE_BYTES) -> list[tuple[int, str]]:
+    lines = (line.strip().strip(",;") for line in read_text(path, limit).splitlines())
     return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
