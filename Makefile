@@ -26,18 +26,17 @@ test: env
 stress: env
 	FUZZ_ROUNDS=1200 $(BIN)/python -m pytest tests/stress tests/data/test_fuzz.py $(ARGS)
 
-bench: env .peers/oriented_det
-	PYTHONPATH=.peers $(BIN)/python -m tools.benchmark $(ARGS)
+bench: .peers/requirements.txt
+	$(BIN)/python -m tools.benchmark $(ARGS)
 
-bench-scene: env .peers/sahi
-	PYTHONPATH=.peers $(BIN)/python -m tools.benchmark.scene_speed $(ARGS)
+bench-scene: .peers/requirements.txt
+	$(BIN)/python -m tools.benchmark.scene_speed $(ARGS)
 
-# The benchmarks' other peers, kept out of the environment and run on the same PyTorch.
-.peers/oriented_det: | env
-	$(BIN)/python -m pip install --quiet --no-deps --target .peers oriented-det==0.4.1
-
-.peers/sahi: | env
-	$(BIN)/python -m pip install --quiet --no-deps --target .peers sahi==0.12.8
+# The benchmarks' peers stay out of the environment. The copy of the list marks a finished install.
+.peers/requirements.txt: tools/benchmark/peers/requirements.txt | env
+	rm -rf .peers
+	$(BIN)/python -m pip install --quiet --no-deps --target .peers --requirement $<
+	cp $< $@
 
 env:
 	@$(PYTHON) tools/make_env.py $(BUILD)

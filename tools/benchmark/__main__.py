@@ -1,21 +1,41 @@
 """Print each ratio as a table, and write it as JSON."""
 
 import argparse
+import compileall
 import logging
 import platform
 import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
-from tabulate import tabulate
 
 from fsdet.cli import console
+from fsdet.errors import UserError
 from fsdet.files import write_json
-from fsdet.runtime import choose_device
 from tools.benchmark import oriented, upright
+from tools.benchmark.commands import (
+    converting,
+    inspecting,
+    loader,
+    oriented_scoring,
+    predicting,
+    scoring,
+    starting,
+    training,
+)
+from tools.benchmark.commands.bench import Bench
+from tools.benchmark.processes import PEERS, ROOT
+from tools.benchmark.rows import Row, table
 
-GROUPS = {
+log = logging.getLogger("fsdet")
+
+# A group is a function that yields rows. These time steps and operators within this process.
+STEPS = {
     group.__name__: group
     for group in (
         upright.fine_tuning,
@@ -26,42 +46,89 @@ GROUPS = {
         oriented.operators,
     )
 }
+# These take a `Bench`, and time whole processes.
+COMMANDS = {
+    group.__name__: group
+    for group in (
+        starting.usage,
+        starting.start_up,
+        inspecting.inspect_coco,
+        inspecting.inspect_voc,
+        scoring.eval_predictions,
+        oriented_scoring.eval_oriented,
+        scoring.eval_model,
+        predicting.predict,
+        predicting.predict_scene,
+        training.train,
+        loader.loader,
+        training.adapt,
+        training.sweep,
+        training.demo,
+        converting.convert,
+    )
+}
+SETS = {"steps": list(STEPS), "commands": list(COMMANDS)}
 
 
-def run(groups: list[str], out: Path) -> None:
-    rows = []
-    for group in groups:
-        for row in GROUPS[group]():
-            logging.getLogger("fsdet").info("%s: %.2fx %s", row.work, row.ratio, row.peer)
-            rows.append(row)
-    device = choose_device()
+def measure(group: str, bench: Bench) -> Iterator[Row]:
+    if group in COMMANDS:
+        yield from COMMANDS[group](bench)
+        return
+    with patch.object(sys, "path", [*sys.path, str(PEERS)]):  # their peers run in this process
+        yield from STEPS[group]()
+
+
+def run(groups: Sequence[str], bench: Bench, out: Path) -> None:
     machine = {
-        "device": torch.cuda.get_device_name() if device.type == "cuda" else platform.machine(),
+        "device": torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine(),
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "threads": torch.get_num_threads(),
         "torch": str(torch.__version__),
     }
-    body = [
-        [
-            r.work,
-            r.peer,
-            f"{r.peer_seconds:.3g}",
-            f"{r.our_seconds:.3g}",
-            f"{r.ratio:.2f}",
-            f"{r.at_least:.3g}",
-        ]
-        for r in rows
-    ]
-    header = ["Work", "Against", "Theirs, s", "Ours, s", "Ratio", "At least"]
-    print(tabulate(body, header, tablefmt="github", disable_numparse=True))
-    print(", ".join(f"{key} {value}" for key, value in machine.items()))
-    write_json(out, machine | {"rows": [asdict(row) | {"ratio": row.ratio} for row in rows]})
-    print(f"JSON: {out}")
+    rows, records, faults = [], [], []
+    for group in groups:
+        start = time.perf_counter()
+        try:
+            for row in measure(group, bench):
+                ratio = f", {row.ratio:.2f}x {row.peer}" if row.ratio else ""
+                log.info("%s: %.3g s%s", row.work, row.our_seconds, ratio)
+                rows.append(row)
+                records.append({"group": group, **asdict(row), "ratio": row.ratio})
+                write_json(out, machine | {"rows": records})
+                if row.disagreeing:
+                    faults.append(f"{row.work}: the results differ: {row.results}")
+        except UserError as error:  # the other groups are still worth having
+            faults.append(f"{group}: {error}")
+            log.warning("%s", faults[-1])
+        log.info("%s took %.0f s.", group, time.perf_counter() - start)
+    if rows:
+        print(table(rows))
+        print(", ".join(f"{key} {value}" for key, value in machine.items()))
+        print(f"JSON: {out}")
+    if faults:
+        raise UserError("\n".join(faults))
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=__doc__)
+    names = [*SETS, *STEPS, *COMMANDS]
+    about = f"groups, or sets of them: {', '.join(names)}"
+    parser.add_argument("--only", nargs="+", choices=names, default=SETS, metavar="G", help=about)
+    parser.add_argument("--skip", nargs="+", choices=names, default=[], metavar="G")
+    parser.add_argument("--json", type=Path, default=Path("runs/benchmark.json"))
+    parser.add_argument("--share", type=float, default=1, help="of each command's input and steps")
+    parser.add_argument("--rounds", type=int, default=1, help="the fewest runs of each command")
+    args = parser.parse_args(words)
+    only, skipped = (
+        [group for name in chosen for group in SETS.get(name, [name])]
+        for chosen in (args.only, args.skip)
+    )
+    groups = [group for group in dict.fromkeys(only) if group not in skipped]
+    compileall.compile_dir(ROOT / "fsdet", quiet=1)  # as the peers were, when they were installed
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), args.share, args.rounds)
+        return console.run(lambda: run(groups, bench, args.json), "benchmark")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m tools.benchmark", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(GROUPS), default=list(GROUPS))
-    parser.add_argument("--json", type=Path, default=Path("runs/benchmark.json"))
-    args = parser.parse_args()
-    sys.exit(console.run(lambda: run(args.only, args.json), "benchmark"))
+    sys.exit(main())

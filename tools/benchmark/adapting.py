@@ -2,17 +2,15 @@
 
 import argparse
 import logging
-import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from tabulate import tabulate
 
 from fsdet.api.detector import Detector
 from fsdet.cli import console
-from tools.benchmark.timing import timed
+from tools.benchmark.processes import Program
 
 _STOCK, _OURS = "tools.benchmark.stock_hald", "fsdet adapt"
 
@@ -24,10 +22,8 @@ def run(args: argparse.Namespace) -> None:
     rows = []
     for name, (program, options) in runs.items():
         with tempfile.TemporaryDirectory() as out:
-            command = [sys.executable, "-m", *program.split(), *shots, "--seed", "0", "--out", out]
-            seconds = timed(
-                partial(subprocess.run, [*command, *options.split()], check=True, stdout=sys.stderr)
-            )
+            words = ["-m", *program.split(), *shots, "--seed", "0", "--out", out, *options.split()]
+            seconds = Program(name, words).run().seconds
             scores = Detector.load(Path(out, "model.pth")).evaluate(
                 args.data, subset=args.test_subset
             )

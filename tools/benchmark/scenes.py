@@ -1,11 +1,7 @@
 """Peak memory and time of the whole `fsdet predict` command, on GeoTIFFs of several sizes."""
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +12,7 @@ from tabulate import tabulate
 from fsdet.data.imagery import read_image
 from fsdet.data.scenes import generate_scenes
 from fsdet.data.sources import Window
+from tools.benchmark.processes import fsdet
 
 _PATCH = 512  # pixels
 
@@ -35,16 +32,6 @@ def write_scene(path: Path, patch: np.ndarray, side: int, is_striped: bool) -> N
             scene.write(pixels.transpose(2, 0, 1), window=((y, y + height), (0, side)))
 
 
-def measure(words: list[str]) -> tuple[float, float]:
-    """The command's seconds, and its peak memory in bytes."""
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, "-m", "fsdet", *words], stdout=sys.stderr)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"fsdet {' '.join(words)} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
@@ -61,9 +48,8 @@ def main() -> None:
         for side in args.sides:
             write_scene(scene := folder / "scene.tif", patch, side, args.striped)
             out = folder / f"{len(rows)}.gpkg"
-            seconds, peak = measure(
-                ["predict", str(scene), f"--model={args.model}", f"--out={out}"]
-            )
+            command = fsdet("predict", "predict", scene, "--model", args.model, "--out", out)
+            seconds, _, peak, _ = command.run()
             ratio = peak / 1e9 / rows[0][3] if rows else 1
             rows.append([side, seconds, seconds / side**2 * 1e6, peak / 1e9, ratio])
     headers = ["Side", "Seconds", "Seconds a megapixel", "Peak GB", "Times the first"]

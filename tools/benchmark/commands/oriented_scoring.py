@@ -1,11 +1,7 @@
-"""Time the scoring of oriented detections that all lie on objects, which is the worst case."""
+"""Scoring oriented detections that all lie on objects, which is the worst case."""
 
-import argparse
-import os
-import subprocess
-import sys
-import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +10,9 @@ from fsdet.data.loading import load_dataset
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.results import write_results
 from fsdet.evaluation.scoring import score
+from tools.benchmark.commands.bench import Bench
+from tools.benchmark.processes import fsdet
+from tools.benchmark.rows import Row
 
 _OBJECTS_AN_IMAGE, _DETECTIONS_AN_OBJECT, _CLASSES = 100, 10, 15
 
@@ -40,29 +39,14 @@ def generate(count: int, labels: Path) -> Detections:
     return Detections(images[rows], classes[rows], rng.random(len(rows)), _corners(noisy))
 
 
-def main(count: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        labels, results = Path(folder, "labelTxt"), Path(folder, "found.json")
-        detections = generate(count, labels)
-        dataset = load_dataset(labels, "eval", boxes="oriented")
-        write_results(detections, results)
-        command = [sys.executable, "-m", "fsdet", "eval", "--boxes", "oriented"]
-        command += ["--predictions", str(results), "--data", str(labels)]
-        jobs = {
-            "score, voc07": lambda: score(detections, dataset, thresholds=0.5),
-            "score, coco": lambda: score(detections, dataset, metric="coco", thresholds=0.5),
-            "fsdet eval --predictions": lambda: subprocess.run(
-                command, check=True, capture_output=True
-            ),
-        }
-        for name, job in jobs.items():
-            wall, cpu = time.perf_counter(), sum(os.times()[:4])
-            job()
-            wall, cpu = time.perf_counter() - wall, sum(os.times()[:4]) - cpu
-            print(f"{name}: {wall:.1f} s ({cpu:.1f} s of CPU) for {len(detections):,} detections")
+def eval_oriented(bench: Bench) -> Iterator[Row]:
+    folder = bench.new_folder()
+    labels, results = folder / "labelTxt", folder / "found.json"
+    write_results(detections := generate(bench.scaled(1_000_000), labels), results)
+    words = ["eval", "--boxes", "oriented", "--predictions", results, "--data", labels]
+    on = f"{len(detections):,} oriented detections"
+    yield from bench.rows(fsdet("`eval --predictions`", *words), on=on, limit=10)
 
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m tools.benchmark.scoring", description=__doc__)
-    parser.add_argument("--detections", type=int, default=1_000_000)
-    main(parser.parse_args().detections)
+    dataset, start = load_dataset(labels, "eval", boxes="oriented"), time.perf_counter()
+    score(detections, dataset, thresholds=0.5)
+    yield Row(f"`score` alone, {on}", None, None, time.perf_counter() - start)
