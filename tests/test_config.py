@@ -1,11 +1,14 @@
 import pytest
 
-from fsdet.api.configuring import training_config
+from fsdet import Detector
+from fsdet.api.configuring import fine_tuning_config, training_config
 from fsdet.checkpoint.building import build_model
 from fsdet.config.loading import shipped_configs
+from fsdet.data.loading import load_dataset
+from fsdet.data.selection import without_classes
 from fsdet.engine.solver import build_optimizer, fit_schedule, learning_rate
 from fsdet.errors import UserError
-from tests.tiny import tiny_config
+from tests.tiny import TINY, tiny_config
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -137,3 +140,20 @@ def test_the_trunks_multiplier_is_of_the_backbones_and_spares_the_fpn():
     rates = {parameter: group["multiplier"] for group in groups for parameter in group["params"]}
     assert {rates[p] for p in model.backbone.bottom_up.parameters() if p in rates} == {0.05}
     assert rates[model.backbone.fpn_output2.weight] == 0.5
+
+
+def test_a_model_that_began_without_a_base_keeps_that_recipe(scenes, base_model, tmp_path):
+    def recipe(cfg):
+        return cfg.TEST.MIN_SCORE, cfg.SURVEY.SURE, cfg.SURVEY.DOUBTFUL, cfg.SOLVER.SCALE.MIN_ITER
+
+    labels, short = load_dataset(scenes, "train"), ["SOLVER.MAX_ITER", "1"]
+    planes = without_classes(labels, [name for name in labels.classes if name != "airplane"])
+    first = Detector.learn(planes, tmp_path / "first", shots=1, options=[*TINY.split(), *short])
+    second = first.adapt(labels, tmp_path / "second", shots=1, options=short)
+    assert len(second.classes) == 5 and set(second.card.thresholds.values()) == {0.5}
+    assert recipe(fine_tuning_config(second.file, None)) == recipe(fine_tuning_config(None, None))
+
+    # Here `best` has replaced every head, on a trunk that base training made.
+    relearnt = Detector.load(base_model).adapt(labels, tmp_path / "relearnt", options=short).file
+    assert relearnt.config.MODEL.ADD_HEAD
+    assert recipe(fine_tuning_config(relearnt, None)) == (0.75, 0.9, 0.5, 400)

@@ -1,5 +1,6 @@
 # `adapt` without `--model`: `best`, for longer, on a trunk that has seen only ImageNet.
 # A head that starts from nothing scores lower, so its thresholds are lower too.
+# This file's own keys also hold when `best` adds to such a model.
 _BASE_: [small, best.yaml]
 SURVEY:
   SURE: 0.7

@@ -54,8 +54,8 @@ def fine_tuning_config(
 
     Without `base`, the file describes the model too.
     """
+    method = config_file or DEFAULT_METHOD
     if base is None:
-        method = config_file or DEFAULT_METHOD
         return training_config(
             WITHOUT_MODEL if method == DEFAULT_METHOD else method, options, boxes
         )
@@ -66,7 +66,9 @@ def fine_tuning_config(
     for key in _OF_THE_RECIPE.split() if cfg.MODEL.ADD_HEAD else ():
         merge_options(cfg, [key, str(lookup(fresh, key))])
     merge_file(cfg, "tfa_fc")  # so that a user's file need only say what it changes
-    merge_file(cfg, config_file or DEFAULT_METHOD)
+    merge_file(cfg, method)
+    if method == DEFAULT_METHOD and _began_without_model(base):
+        merge_file(cfg, WITHOUT_MODEL, with_bases=False)
     cfg.MODEL.WEIGHTS = base.name
     return _finish(cfg, options)
 
@@ -79,6 +81,11 @@ def prediction_config(model: ModelFile, options: Sequence[str] = ()) -> CfgNode:
         allowed = ", ".join(PREDICTION_KEYS.split())
         raise UserError(f"{fixed[0]} cannot be set for a trained model. These can: {allowed}.")
     return cfg
+
+
+def _began_without_model(model: ModelFile) -> bool:
+    """Then `best` made its first head, and it has no base class: its trunk knows only ImageNet."""
+    return model.config.MODEL.ADD_HEAD and model.novel == model.classes
 
 
 def _merge_users(cfg: CfgNode, options: Sequence[str]) -> None:

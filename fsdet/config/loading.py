@@ -55,8 +55,9 @@ def read_layers(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]
     return [*layers, (path, settings)]
 
 
-def merge_file(cfg: CfgNode, name: str | Path) -> None:
-    for path, settings in read_layers(find_config(name)):
+def merge_file(cfg: CfgNode, name: str | Path, with_bases: bool = True) -> None:
+    layers = read_layers(find_config(name))
+    for path, settings in layers if with_bases else layers[-1:]:
         merge(cfg, settings, str(path))
         _note_solver_keys(cfg, settings, "PASSES" in settings.get("SOLVER", {}).get("SCALE", ()))
 
