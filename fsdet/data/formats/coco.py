@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.coco_shapes import add_shape, unexplained_angles
+from fsdet.data.formats.coco_shapes import add_shape, has_unexplained_angle
 from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.json_files import json_objects, read_json
-from fsdet.data.formats.parsing import as_text, flag
+from fsdet.data.formats.parsing import as_text, flag, numbers
 from fsdet.data.formats.shapes import refuse_radians
 from fsdet.data.records import BoxKindName
 
@@ -29,7 +29,6 @@ class Coco(LabelFormat):
                 images[_id(entry, "id")].image = self.images.at(path, place)
         annotations = json_objects(content, "annotations")
         used = _add_objects(annotations, images, names, self.choices.boxes)
-        refuse_radians(unexplained_angles(annotations), 'give the corners as "segmentation"')
 
         # Some exporters list the classes' common parent as a category of its own.
         parents = {str(entry.get("supercategory")) for entry in content["categories"]}
@@ -85,7 +84,7 @@ def _add_objects(
     boxes: BoxKindName,
 ) -> set[int | str]:
     """Give each image its objects, and return the ids of the categories that have any."""
-    used = set()
+    used, angles = set(), []
     for position, entry in enumerate(entries, 1):
         try:
             image_id, category_id = _id(entry, "image_id"), _id(entry, "category_id")
@@ -99,4 +98,8 @@ def _add_objects(
         except FileFault as error:
             raise FileFault(f"annotation {as_text(entry.get('id', position))}: {error}") from error
         used.add(category_id)
+        if "polygon" in annotation and has_unexplained_angle(entry):
+            angles.append(entry["bbox"][4])
+        entry.clear()  # so that the objects take the memory that their entries had
+    refuse_radians(numbers(angles), 'give the corners as "segmentation"')
     return used

@@ -42,16 +42,12 @@ def add_shape(
     return labels.add_box(name, bbox, difficult)
 
 
-def unexplained_angles(entries: list[dict[str, Any]]) -> list[float]:
-    """The angles of the five-number boxes that nothing else in the file bears out."""
-    return numbers(
-        [
-            entry["bbox"][4]
-            for entry in entries
-            if len(entry.get("bbox") or ()) == 5
-            and not entry.get("segmentation")
-            and entry.get("bbox_mode") != _XYWHA_ABS
-        ]
+def has_unexplained_angle(entry: dict[str, Any]) -> bool:
+    """Whether the box has a fifth number whose meaning nothing else in the file bears out."""
+    return (
+        len(entry.get("bbox") or ()) == 5
+        and not entry.get("segmentation")
+        and entry.get("bbox_mode") != _XYWHA_ABS
     )
 
 
