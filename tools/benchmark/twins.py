@@ -38,7 +38,7 @@ _TORCHVISION_NAMES = {
 }
 
 
-def save_for_detectron2(file: ModelFile, folder: Path, rate: float = 0) -> CfgNode:
+def save_for_detectron2(file: ModelFile, folder: Path, rate: float = 0.0) -> CfgNode:
     """Write config.yaml, with a learning `rate`, and detectron2.pth."""
     _check_has_twin(file)
     cfg, model = get_cfg(), file.config.MODEL
