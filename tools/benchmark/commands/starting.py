@@ -12,6 +12,10 @@ def usage(bench: Bench) -> Iterator[Row]:
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
-    floor = Program("`import torch, torchvision`", ["-c", "import torch, torchvision"])
-    yield from bench.rows(floor, note="no program that runs a model can take less")
+    imports = "import torch, torchvision"
+    uncollected = f"import gc; gc.disable(); {imports}; gc.freeze()"
+    yield from bench.rows(
+        Program(f"`{imports}`", ["-c", imports]),
+        Program(f"`{imports}`, with no garbage collection", ["-c", uncollected]),
+    )
     yield from bench.rows(api("load", bench.model), *bench.detectors())
