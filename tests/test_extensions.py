@@ -4,13 +4,13 @@ import csv
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.documented.pages import PAGES, ROOT, examples
 from tests.tiny import fsdet
 
-ROOT = Path(__file__).resolve().parents[1]
+IMPORTING = [one for page in PAGES for one in examples(page) if "sweep --import " in one.text]
 OWN_LAYER = """
 from pathlib import Path
 from detectron2.config import CfgNode
@@ -43,11 +43,10 @@ def run(command):
     return done.stdout
 
 
-def test_the_example_loss_reaches_a_sweeps_table(scenes, base_model, tmp_path):
-    command = f"sweep --import examples/centre_loss.py --model {base_model} --data {scenes}"
-    command += f" --shots 1 --seeds 1 --out {tmp_path} --keep-models SOLVER.MAX_ITER 2"
-    methods = ["hald", "centre=hald MODEL.ROI_HEADS.LOSSES CentreLoss"]
-    assert "centre" in run([*command.split(), "--config-file", *methods])
+@pytest.mark.parametrize("example", IMPORTING, ids=lambda example: example.page)
+def test_the_example_loss_reaches_a_sweeps_table(example, scenes, base_model, tmp_path):
+    cut = f"--model {base_model} --data {scenes} --shots 1 --seeds 1 --out {tmp_path}"
+    assert "centre" in run([*example.words[1:], *f"{cut} --keep-models SOLVER.MAX_ITER 2".split()])
     with (tmp_path / "cells.csv").open(encoding="utf-8-sig") as stream:
         cells = {row["method"]: tmp_path / row["folder"] for row in csv.DictReader(stream)}
     assert json.loads((cells["centre"] / "metrics.json").read_text())["loss_centre"] > 0

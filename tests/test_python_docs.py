@@ -1,7 +1,6 @@
 """The examples of docs/python.md, with a tiny model and short schedules."""
 
 import importlib.util
-import re
 import shutil
 from pathlib import Path
 
@@ -10,10 +9,9 @@ import numpy as np
 from fsdet.api import adapting
 from fsdet.data.layers import read_layer
 from fsdet.data.loading import load_dataset
+from tests.documented.pages import examples
 from tests.tiny import TINY
 from tools.accuracy import map_scenes
-
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "python.md"
 
 
 def test_the_examples_run(scenes, base_model, tmp_path, monkeypatch):
@@ -34,7 +32,7 @@ def test_the_examples_run(scenes, base_model, tmp_path, monkeypatch):
     )
 
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
+    for example in (one.text for one in examples("docs/python.md") if one.is_python):
         if "import supervision" not in example or importlib.util.find_spec("supervision"):
             exec(example, names)
 

@@ -1,7 +1,6 @@
 """The commands of docs/tutorial.md, on a generated scene with a tiny model and short schedules."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -11,11 +10,11 @@ import shapely
 
 from fsdet import Detector
 from fsdet.data.layers import read_layer
+from tests.documented.pages import examples
 from tests.rasters import UTM, ground
 from tests.tiny import fsdet
 from tools.accuracy import map_scenes
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "tutorial.md"
 QUICK = "SOLVER.MAX_ITER 2 TEST.MIN_SCORE 0.01"  # a barely trained model is sure of nothing
 
 
@@ -45,7 +44,8 @@ def test_the_commands_run(scenes, base_model, tmp_path, monkeypatch):
     draw("area.gpkg", [ground(0, 0, 128, 128)])
     draw("hangars.gpkg", [ground(10, 10, 40, 40)])
 
-    for command in re.findall(r"^fsdet (.*)", PAGE.read_text(), re.MULTILINE):
+    commands = [example.words for example in examples("docs/tutorial.md") if not example.is_python]
+    for command in (" ".join(words) for program, *words in commands if program == "fsdet"):
         if "--data found.gpkg" in command:
             correct(Path("found.gpkg"))
         assert fsdet(f"{command} {QUICK if command.startswith('adapt') else ''}") == 0, command

@@ -42,6 +42,10 @@ def image(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def weights():
+    return mmrotate_weights()
+
+
+def mmrotate_weights():
     """Of the model in `mmrotate/shared.py`, under MMRotate's names."""
     shapes = {"rpn_head.rpn_conv": (16, 16, 3, 3)}
     shapes |= {"rpn_head.rpn_cls": (2, 16, 1, 1), "rpn_head.rpn_reg": (12, 16, 1, 1)}
