@@ -1,14 +1,21 @@
-"""`--import`. Each command has a process of its own, since an import cannot be undone."""
+"""What CONTRIBUTING.md says can be added. `data/test_documented_labels.py` adds a label format.
+
+A command with `--import` has a process of its own, since an import cannot be undone.
+"""
 
 import csv
 import json
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
+from fsdet.cli import train_net
+from fsdet.data.benchmarks import BENCHMARKS, Benchmark
 from tests.documented.pages import PAGES, ROOT, examples
-from tests.tiny import fsdet
+from tests.documented.stand_ins import write_benchmark
+from tests.tiny import TINY, fsdet
 
 IMPORTING = [one for page in PAGES for one in examples(page) if "sweep --import " in one.text]
 OWN_LAYER = """
@@ -45,8 +52,9 @@ def run(command):
 
 @pytest.mark.parametrize("example", IMPORTING, ids=lambda example: example.page)
 def test_the_example_loss_reaches_a_sweeps_table(example, scenes, base_model, tmp_path):
-    cut = f"--model {base_model} --data {scenes} --shots 1 --seeds 1 --out {tmp_path}"
-    assert "centre" in run([*example.words[1:], *f"{cut} --keep-models SOLVER.MAX_ITER 2".split()])
+    ours = {"--model": base_model, "--data": scenes, "--shots": 1, "--out": tmp_path}
+    words = [str(ours.get(flag, word)) for flag, word in pairwise(example.words)]
+    assert "centre" in run([*words, "--seeds", "1", "--keep-models", "SOLVER.MAX_ITER", "2"])
     with (tmp_path / "cells.csv").open(encoding="utf-8-sig") as stream:
         cells = {row["method"]: tmp_path / row["folder"] for row in csv.DictReader(stream)}
     assert json.loads((cells["centre"] / "metrics.json").read_text())["loss_centre"] > 0
@@ -87,3 +95,20 @@ def test_a_module_that_cannot_be_had_is_one_message(name, message, capsys, monke
     monkeypatch.setattr(sys, "path", sys.path[:])
     assert fsdet(f"train --import {name} --data nothing --out nothing") == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_dataset_takes_one_yaml_and_one_registration(tmp_path, monkeypatch):
+    harbour = Benchmark(folders=("Harbour",), classes=("ship", "tug", "buoy"), splits=(("tug",),))
+    monkeypatch.setitem(BENCHMARKS, "harbour", harbour)
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    write_benchmark(tmp_path / "Harbour", harbour.classes)
+    names = "{TRAIN: [harbour_trainval_base1], TEST: [harbour_test_base1]}"
+    (tmp_path / "base.yaml").write_text(f"_BASE_: small\nDATASETS: {names}\nOUTPUT_DIR: base\n")
+
+    assert train_net.main(f"--config-file base.yaml {TINY} SOLVER.MAX_ITER 1".split()) == 0
+    sweep = "sweep --model base/model.pth --data harbour --splits 1 --shots 1 --seeds 1 --out sweep"
+    assert fsdet(f"{sweep} --config-file hald SOLVER.MAX_ITER 1") == 0
+    results = json.loads((tmp_path / "sweep" / "results.json").read_bytes())
+    assert results["splits"] == {"1": ["tug"]}
+    assert set(results["cells"][-1]["classes"]) == set(harbour.classes)

@@ -51,7 +51,8 @@ CUTS = {
     r"^fsdet (train|demo|(adapt|sweep)(?!.* --model )).*": rf"\g<0> {' '.join(TINY.split())}",
     r"^fsdet sweep .*": r"\g<0> --seeds 1",
     r"--shots( \d+)+": "--shots 1",
-    r"--paper \S+": r"\g<0> --splits 1 --shots 3 INPUT.MIN_SIZE_TRAIN 64 INPUT.MIN_SIZE_TEST 64",
+    r"--paper \S+": r"\g<0> --splits 1 --shots 3 MODEL.RESNETS.DEPTH 50 "
+    "MODEL.PIXEL_STD [600,600,600] INPUT.MIN_SIZE_TRAIN 64 INPUT.MIN_SIZE_TEST 64",
 }
 EXAMPLES = [example for page in PAGES for example in examples(page)]
 
