@@ -52,6 +52,8 @@ def run(work: Callable[[], object], program: str) -> int:
         return _fail(program, _NO_DETECTRON2)
     except OSError as error:
         return _fail(program, str(error))
+    except MemoryError:
+        return _fail(program, "Out of memory. Cut the largest input into parts, or free some.")
     except RuntimeError as error:
         if type(error).__name__ != "OutOfMemoryError":  # naming its class would import PyTorch
             raise
