@@ -16,7 +16,7 @@ from fsdet.options import option_pairs
 _PACKAGE = Path(__file__).resolve().parents[1]
 # Inside the package in a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-_MAX_DEPTH = 20
+_MAX_DEPTH, _MAX_VALUES = 20, 100_000
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -43,8 +43,8 @@ def read_layers(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]
     if depth > _MAX_DEPTH:
         raise UserError(f"{path}: its _BASE_ files include each other.")
     try:
-        settings = yaml.safe_load(path.read_bytes()) or {}
-    except (yaml.YAMLError, OSError) as error:
+        settings = _read_yaml(path) or {}
+    except (yaml.YAMLError, OSError, ValueError, RecursionError) as error:
         raise UserError(f"{path} cannot be read as plain YAML: {error}") from error
     if not isinstance(settings, dict):
         raise UserError(f"{path} is not a config: it should map keys such as MODEL to values.")
@@ -53,6 +53,20 @@ def read_layers(path: Path, depth: int = 0) -> list[tuple[Path, dict[str, Any]]]
     for base in bases if isinstance(bases, list) else [bases]:
         layers += read_layers(find_config(str(base), path.parent), depth + 1)
     return [*layers, (path, settings)]
+
+
+def _read_yaml(path: Path) -> Any:
+    """As `yaml.safe_load`, where aliases of aliases could fill the memory from a few lines."""
+    loader = yaml.SafeLoader(path.read_bytes())
+    if (root := loader.get_single_node()) is None:
+        return None
+    nodes = [root]
+    for node in nodes:
+        if isinstance(node, yaml.CollectionNode):
+            nodes += (part[1] if isinstance(part, tuple) else part for part in node.value)
+        if len(nodes) > _MAX_VALUES:
+            raise UserError(f"{path} expands to more than {_MAX_VALUES:,} values.")
+    return loader.construct_document(root)
 
 
 def merge_file(cfg: CfgNode, name: str | Path, with_bases: bool = True) -> None:
@@ -104,7 +118,7 @@ def merge(
             continue
         try:
             node[key] = _like(node[key], value)
-        except TypeError:
+        except (TypeError, OverflowError):
             wanted = "keys" if isinstance(node[key], CfgNode) else f"a value like {node[key]!r}"
             raise UserError(
                 f"{origin} sets {prefix}{key} to {value!r}; it takes {wanted}."

@@ -197,5 +197,5 @@ def _saved_entries(path: Path) -> list[tuple[str, str, tuple[float, ...]]]:
             (str(shot["image"]), str(shot["class"]), tuple(map(float, shot["box"])))
             for shot in saved["shots"]
         ]
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise UserError(f"{path} is not a shot list. Pass the shots.json of a run.") from error
