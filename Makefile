@@ -24,7 +24,7 @@ test: env
 	$(BIN)/python -m pytest $(ARGS)
 
 stress: env
-	FUZZ_ROUNDS=1200 $(BIN)/python -m pytest tests/stress tests/data/test_fuzz.py $(ARGS)
+	FUZZ_ROUNDS=1200 $(BIN)/python -m pytest tests/stress tests/data/test_fuzz.py tests/test_fuzz_inputs.py $(ARGS)
 
 bench: .peers/requirements.txt
 	$(BIN)/python -m tools.benchmark $(ARGS)

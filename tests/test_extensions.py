@@ -5,6 +5,7 @@ A command with `--import` has a process of its own, since an import cannot be un
 
 import csv
 import json
+import runpy
 import subprocess
 import sys
 from itertools import pairwise
@@ -16,6 +17,7 @@ from fsdet.data.benchmarks import BENCHMARKS, Benchmark
 from tests.documented.pages import PAGES, ROOT, examples
 from tests.documented.stand_ins import write_benchmark
 from tests.tiny import TINY, fsdet
+from tools.benchmark import __main__ as benchmark
 
 IMPORTING = [one for page in PAGES for one in examples(page) if "sweep --import " in one.text]
 OWN_LAYER = """
@@ -40,6 +42,12 @@ class ShyLayers(FastRCNNOutputLayers):
         logits = super().logits(products, norms)
         logits[:, -1] += self.lift
         return logits
+"""
+OWN_TIMING = """
+from tools.benchmark.processes import fsdet
+
+def version(bench):
+    yield from bench.rows(fsdet("`--version`", "--version"))
 """
 
 
@@ -112,3 +120,11 @@ def test_a_dataset_takes_one_yaml_and_one_registration(tmp_path, monkeypatch):
     results = json.loads((tmp_path / "sweep" / "results.json").read_bytes())
     assert results["splits"] == {"1": ["tug"]}
     assert set(results["cells"][-1]["classes"]) == set(harbour.classes)
+
+
+def test_a_timing_takes_one_function_and_one_registration(tmp_path, monkeypatch, capsys):
+    (module := tmp_path / "mine.py").write_text(OWN_TIMING)
+    monkeypatch.setitem(benchmark.COMMANDS, "version", runpy.run_path(module)["version"])
+    assert benchmark.main(["--only", "version", "--json", f"{tmp_path}/rows.json"]) == 0
+    (row,) = json.loads((tmp_path / "rows.json").read_bytes())["rows"]
+    assert row["our_seconds"] > 0 and "| `--version` " in capsys.readouterr().out

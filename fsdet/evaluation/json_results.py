@@ -99,7 +99,7 @@ def _from_own(items: Items) -> Detections:
     if set(map(len, polygons)) != {4}:
         raise FileFault(_EXPECTED)
     corners = number_table([point for polygon in polygons for point in polygon], 2)
-    images, classes = _names(items, "image"), _names(items, "class")
+    images, classes = _names(items, "image"), _names(items, "class", as_text)
     return Detections.from_columns(images, classes, _scores(items), corners)
 
 

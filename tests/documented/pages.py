@@ -47,7 +47,7 @@ def examples(page):
 def mentions(page):
     """The commands, whole or in part, that the page's sentences and tables name."""
     prose = re.sub(_FENCE, "", (ROOT / page).read_text(), flags=re.DOTALL | re.MULTILINE)
-    spans = (" ".join(span.split()) for span in re.findall(r"`([^`]+)`", prose))
+    spans = (" ".join(span.split()) for span in re.findall(r"`(?:\.conda/bin/)?([^`]+)`", prose))
     return [Example(page, "", span) for span in spans if re.match(_PROGRAM, span)]
 
 

@@ -181,6 +181,8 @@ def test_a_command_in_a_sentence_exists_with_its_flags(page, capsys):
                 check_make(target, settings)
             case ["python", "-m", module]:
                 assert importlib.util.find_spec(module), mention.text
+            case ["python", script]:
+                assert (ROOT / script).is_file(), mention.text
             case _:
                 program = words[: 3 if words[1] == "-m" else 2]
                 assert start([*(w for w in program if w != "COMMAND"), "--help"]) == 0, mention.text
