@@ -17,7 +17,7 @@ from rasterio.windows import Window
 
 from fsdet.data import layout, photos, raster_files
 from fsdet.data.formats import base, parsing
-from tests.data.samples import coco, write
+from tests.data.samples import coco, voc_object, write, xml
 from tests.documented.pages import ROOT
 from tests.rasters import GRID, UTM, ground, noise, write_geojson
 
@@ -122,3 +122,11 @@ def test_the_most_objects_of_an_image_are_counted_and_scored(tmp_path):
     assert json.loads(done.stdout)["objects"] == base.MAX_OBJECTS
     done = capped(f"eval --predictions {tmp_path}/found --data {labels} --json", 30)
     assert done.returncode == 0 and json.loads(done.stdout)["AP50"] == 100, done.stderr
+
+
+def test_a_label_file_at_its_limit_fits(tmp_path):
+    one = voc_object(extra="<pose>Unspecified</pose><difficult>0</difficult>").ljust(335)
+    labels = write(tmp_path / "a.xml", xml(one * base.MAX_OBJECTS).ljust(parsing.MAX_FILE_BYTES))
+    assert labels.stat().st_size == parsing.MAX_FILE_BYTES
+    assert (done := capped(f"inspect {labels} --json", 30)).returncode == 0, done.stderr
+    assert json.loads(done.stdout)["objects"] == base.MAX_OBJECTS
