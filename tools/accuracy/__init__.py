@@ -1,1 +1,1 @@
-"""Data folders for the experiments of docs/benchmarks.md, which `fsdet sweep` then runs."""
+"""The data folders and measurements behind the docs' figures, other than speed."""

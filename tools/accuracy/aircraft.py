@@ -9,12 +9,16 @@ from fsdet.data.scenes import generate_fine_grained_scenes
 from fsdet.files import refuse_existing
 
 
-def run(out: Path) -> None:
+def run(out: Path, scenes: list[int]) -> None:
     refuse_existing(out, overwrite=False)
-    generate_fine_grained_scenes(out, train=400, val=150, test=200)
+    train, val, test = scenes
+    generate_fine_grained_scenes(out, train=train, val=val, test=test)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    sys.exit(console.run(lambda: run(parser.parse_args().out), "aircraft"))
+    parser.add_argument(
+        "--scenes", type=int, nargs=3, default=[400, 150, 200], metavar=("TRAIN", "VAL", "TEST")
+    )
+    sys.exit(console.run(lambda: run(**vars(parser.parse_args())), "aircraft"))
