@@ -16,9 +16,10 @@ from tests.tiny import TINY, fsdet
 
 SIDE = 160
 # Other names that the docs have for the files of `write_stand_ins`.
-_ALIASES = dict.fromkeys(["DATA", "CHIPS", "SCENES", "my-labels", "scenes"], "data")
+_ALIASES = dict.fromkeys(["DATA", "CHIPS", "SCENES", "SHIPS", "my-labels", "scenes"], "data")
 _ALIASES |= {"M": "runs/base/model.pth", "base.pth": "runs/base/model.pth"}
-_ALIASES |= {"model.pth": "run/model.pth"}
+_ALIASES |= {"model.pth": "run/model.pth", "geotiff_labels.geojson": "boxes.geojson"}
+_ALIASES |= dict.fromkeys(["OSBS_029.tif", "sample_geotiff.tif"], "scene.tif")
 
 
 def provide(stand_ins, names, folder):
@@ -75,6 +76,7 @@ def _write_scene(folder):
     Image.fromarray(noise(SIDE, SIDE)).save(folder / "scene.jpg")
     planes = [ground(10, 10, 42, 42), ground(80, 90, 112, 122)]
     write_geojson(folder / "boxes.geojson", planes, **{"class": "airplane"})
+    write(folder / "OSBS_029.xml", xml(voc_object("Tree", (11, 11, 42, 42)), size=(SIDE, SIDE)))
     write_geojson(folder / "checked.geojson", [ground(0, 0, SIDE, SIDE)])
 
 

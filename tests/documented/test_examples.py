@@ -50,6 +50,8 @@ NOT_RUN = {
 CUTS = {
     r"^fsdet (train|demo|(adapt|sweep)(?!.* --model )).*": rf"\g<0> {' '.join(TINY.split())}",
     r"^fsdet sweep .*": r"\g<0> --seeds 1",
+    r"^python -m tools\.accuracy\.aircraft .*": r"\g<0> --scenes 24 2 2",
+    r"^python -m tools\.accuracy\.model_sizes .*": r"\g<0> --side 64 --proposals 1",
     r"--shots( \d+)+": "--shots 1",
     r"--paper \S+": r"\g<0> --splits 1 --shots 3 MODEL.RESNETS.DEPTH 50 "
     "MODEL.PIXEL_STD [600,600,600] INPUT.MIN_SIZE_TRAIN 64 INPUT.MIN_SIZE_TEST 64",
