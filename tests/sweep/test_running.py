@@ -80,6 +80,12 @@ def test_a_cell_is_what_adapt_and_eval_give(finished, base_model, scenes, tmp_pa
         assert cell["false_alarms"]["all"] == scores.tally().false_alarms_per_image
 
 
+def test_a_cell_names_the_model_that_it_started_from(finished, base_model):
+    folder = finished[0] / cells_of(finished[0])[-1]["folder"]
+    assert base_model.name == ModelFile.load(folder / "model.pth").config.MODEL.WEIGHTS
+    assert f"boxes, from {base_model};" in (folder / "log.txt").read_text()
+
+
 def test_a_killed_sweep_goes_on(command, finished, tmp_path, monkeypatch):
     def die_at(owner, name, call):
         function, calls = getattr(owner, name), []

@@ -103,7 +103,9 @@ def _train(run: Run, features: FeatureStore) -> None:
     base = _load_base(run.base, run.base_digest) if run.base else None
     start, cpu_start = time.perf_counter(), time.process_time()
     if base:
-        model = adapt(run.cfg, base, run.data, run.folder, resume=True, features=features)
+        cfg = run.cfg.clone()
+        cfg.MODEL.WEIGHTS = base.name  # it was planned before there was a file
+        model = adapt(cfg, base, run.data, run.folder, resume=True, features=features)
     else:
         model = train(run.cfg, run.data, run.folder, novel=run.left_out, resume=True)
     record: dict[str, Any] = {"steps": model.config.SOLVER.MAX_ITER}
