@@ -10,7 +10,8 @@ from fsdet.data.records import Annotation, BoxKindName
 
 def box_corners(boxes: ArrayLike) -> np.ndarray:
     """Upright boxes (N, 4), as x1, y1, x2, y2, to polygons (N, 4, 2), clockwise on screen."""
-    return np.asarray(boxes, dtype=float).reshape(-1, 4)[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+    sides = np.asarray(boxes, dtype=float).reshape(-1, 4)
+    return sides.take([[0, 1], [2, 1], [2, 3], [0, 3]], axis=1)  # indexing would scatter each row
 
 
 def object_polygons(objects: Sequence[Annotation], boxes: BoxKindName) -> np.ndarray:

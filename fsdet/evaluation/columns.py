@@ -11,8 +11,8 @@ T = TypeVar("T")
 def places_in_groups(groups: np.ndarray) -> np.ndarray:
     """For each row, how many rows of its group come before it."""
     order = np.argsort(groups, kind="stable")
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    places, in_order = np.empty_like(order), groups[order]
+    places[order] = np.arange(len(order)) - np.searchsorted(in_order, in_order)
     return places
 
 

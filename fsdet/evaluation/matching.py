@@ -16,8 +16,7 @@ def voc_choices(overlaps: Overlaps, truth: Truth) -> Overlaps:
     overlaps = overlaps[overlaps.ious > MIN_IOU]
     crowd = truth.crowd[overlaps.objects]
     overlaps = _in_order(overlaps, crowd, -overlaps.ious, overlaps.objects)
-    is_best = np.diff(overlaps.detections, prepend=-1) > 0
-    return overlaps[is_best | truth.crowd[overlaps.objects]]
+    return overlaps[_is_first(overlaps) | truth.crowd[overlaps.objects]]
 
 
 def coco_choices(overlaps: Overlaps, truth: Truth) -> Overlaps:
@@ -33,14 +32,30 @@ def match(choices: Overlaps, truth: Truth, detection_count: int) -> np.ndarray:
     `choices` is in order of rank, then preference. A detection takes its first free choice;
     a difficult object or a crowd is always free.
     """
-    matches = [UNMATCHED] * detection_count
+    choices = _without_latecomers(choices, truth, detection_count)
     required = truth.required.tolist()
     taken = [False] * len(required)
+    chosen: dict[int, int] = {}
     for detection, item in zip(choices.detections.tolist(), choices.objects.tolist(), strict=True):
-        if matches[detection] == UNMATCHED and not taken[item]:
-            matches[detection] = item
+        if detection not in chosen and not taken[item]:
+            chosen[detection] = item
             taken[item] = required[item]
-    return np.array(matches, dtype=int)
+    matches = np.full(detection_count, UNMATCHED, dtype=np.int32)
+    matches[list(chosen)] = list(chosen.values())
+    return matches
+
+
+def _without_latecomers(choices: Overlaps, truth: Truth, detection_count: int) -> Overlaps:
+    """Most pairs need no turn: a required object is gone once it has been a first choice."""
+    firsts = choices[_is_first(choices) & truth.required[choices.objects]]
+    gone_after = np.full(len(truth.required), detection_count)
+    np.minimum.at(gone_after, firsts.objects, firsts.detections)
+    return choices[choices.detections <= gone_after[choices.objects]]
+
+
+def _is_first(choices: Overlaps) -> np.ndarray:
+    """(P,) bool: each detection's first choice."""
+    return np.diff(choices.detections, prepend=-1) > 0
 
 
 def _in_order(overlaps: Overlaps, *keys: np.ndarray) -> Overlaps:

@@ -41,10 +41,11 @@ def metric_named(name: str) -> Metric:
 
 def average_precision(hits: np.ndarray, objects: int, recall_points: np.ndarray | None) -> float:
     """AP in [0, 1] of one class's detections: `hits` (N,) bool, from the best score down."""
-    found = np.cumsum(hits)
-    precision = found / np.arange(1, len(hits) + 1)
+    ranks = 1 + np.flatnonzero(hits)  # precision peaks, and recall grows, only at a hit
+    found = np.arange(1, len(ranks) + 1)
+    precision = found / ranks
     best_from_here_on = np.maximum.accumulate(precision[::-1])[::-1]
     if recall_points is None:
-        return float(best_from_here_on[hits].sum() / objects)
+        return float(best_from_here_on.sum() / objects)
     first_reaching = np.searchsorted(found / objects, recall_points)
     return float(np.append(best_from_here_on, 0)[first_reaching].mean())

@@ -73,7 +73,7 @@ class Curve:
         """The threshold of three decimals with the highest F1."""
         if not (self.is_fully_labelled and self.hits.any()):
             return None
-        candidates = np.unique(np.floor(1000 * self.scores[self.hits])) / 1000
+        candidates = np.sort(np.floor(1000 * self.scores[self.hits])) / 1000
         passed, found = self.counts(candidates)
         best = np.argmax(found / (passed + self.objects))
         # Any threshold down to the next score does as well here, and the middle is the safest.
