@@ -1,22 +1,20 @@
-"""A model or a file of detections, and labels, in; scores and a report out."""
+"""A model or a file of detections, and labels, in; scores and a report out.
+
+What needs pixels or a map is imported where it is used: most files are scored without either.
+"""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
-from fsdet.api.finder import Finder, check_area_layer, check_min_score
-from fsdet.checkpoint.card import ModelCard
-from fsdet.data.georeference import read_area
-from fsdet.data.imagery import read_window
+from fsdet.api.checks import check_area_layer, check_min_score
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import Dataset
-from fsdet.data.sources import Window
 from fsdet.errors import UserError
 from fsdet.evaluation.areas import scored_ground, with_spare_images, within_areas
 from fsdet.evaluation.detections import Detections
@@ -26,7 +24,11 @@ from fsdet.evaluation.results import read_results
 from fsdet.evaluation.scoring import summarise
 from fsdet.evaluation.verdicts import judge
 from fsdet.files import refuse_existing
-from fsdet.report.crops import WindowReader
+
+if TYPE_CHECKING:
+    from fsdet.api.finder import Finder
+    from fsdet.checkpoint.card import Imagery, ModelCard
+    from fsdet.data.sources import Window
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +58,7 @@ class Evaluation:
         if self.out:
             refuse_existing(self.out, self.overwrite)
 
-    def of_model(self, model: Finder, dataset: Dataset) -> Outcome:
+    def of_model(self, model: "Finder", dataset: Dataset) -> Outcome:
         card = model.card
         novel = resolve_names(self.novel, dataset.classes, dataset.source)
         dataset, areas = self._prepare(dataset)
@@ -72,12 +74,7 @@ class Evaluation:
         detections = model.detect_dataset(dataset, self.scale, self.bands, ground)
         detections, dataset = self._within(areas, detections, dataset)
         outcome = score_as_model(card, detections, dataset, self.metric, novel, self.min_score)
-
-        def as_seen(path: Path, window: Window, **options: Any) -> np.ndarray:
-            bands = self.bands or card.imagery.bands_for(path)
-            return read_window(path, window, bands, card.imagery.stretch, **options)
-
-        self._save(outcome, as_seen)
+        self._save(outcome, card.imagery)
         return outcome
 
     def of_file(self, path: Path, dataset: Dataset, layer: str | None = None) -> Outcome:
@@ -92,7 +89,7 @@ class Evaluation:
         verdicts = judge(detections, dataset, self.metric)
         scores = summarise(verdicts, self.novel, thresholds=least)
         outcome = Outcome(str(path), detections, verdicts, scores, floor)
-        self._save(outcome, partial(read_window, bands=self.bands))
+        self._save(outcome)
         return outcome
 
     def _prepare(self, dataset: Dataset) -> tuple[Dataset, dict[str, shapely.Geometry]]:
@@ -100,6 +97,8 @@ class Evaluation:
         dataset.log_problems()
         if self.area is None:
             return dataset, {}
+        from fsdet.data.georeference import read_area
+
         dataset = with_spare_images(dataset)  # false alarms count on a tile without objects too
         areas = {
             record["image_id"]: area
@@ -118,15 +117,24 @@ class Evaluation:
         detections, dataset = within_areas(detections, dataset, areas)
         return detections, replace(dataset, source=f"{dataset.source}, within {self.area}")
 
-    def _save(self, outcome: Outcome, reader: WindowReader) -> None:
-        if self.out:
-            from fsdet.report.evaluation import save_evaluation
+    def _save(self, outcome: Outcome, imagery: "Imagery | None" = None) -> None:
+        """The report's crops look as they did to the model, if one ran."""
+        if not self.out:
+            return
+        from fsdet.data.imagery import read_window
+        from fsdet.report.evaluation import save_evaluation
 
-            log.info("Report: %s", save_evaluation(self.out, outcome, reader))
+        def as_seen(path: Path, window: "Window", **options: Any) -> np.ndarray:
+            if imagery is None:
+                return read_window(path, window, self.bands, **options)
+            bands = self.bands or imagery.bands_for(path)
+            return read_window(path, window, bands, imagery.stretch, **options)
+
+        log.info("Report: %s", save_evaluation(self.out, outcome, as_seen))
 
 
 def score_as_model(
-    card: ModelCard,
+    card: "ModelCard",
     detections: Detections,
     dataset: Dataset,
     metric: MetricName = "voc07",

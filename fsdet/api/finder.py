@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import shapely
 
+from fsdet.api.checks import check_area_layer, check_min_score
 from fsdet.data.georeference import read_area
 from fsdet.data.image_checks import check_images
 from fsdet.data.names import resolve_names
@@ -125,13 +126,3 @@ class Finder:
             for name, (polygons, scores, places) in zip(names, results, strict=True):
                 images = np.full(len(scores), name)
                 yield Detections.from_columns(images, classes[places], scores, polygons)
-
-
-def check_min_score(min_score: float | None) -> None:
-    if min_score is not None and not 0 <= min_score <= 1:
-        raise UserError(f"A score threshold is from 0 to 1, not {min_score}.")
-
-
-def check_area_layer(area: Area | None, area_layer: str | None) -> None:
-    if area_layer and not isinstance(area, str | Path):
-        raise UserError("--area-layer names a layer of the file that --area gives.")

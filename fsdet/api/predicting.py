@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from fsdet.api.checks import check_min_score
 from fsdet.api.detector import Detector
-from fsdet.api.finder import check_min_score
 from fsdet.api.prediction_input import files_of, find_images
 from fsdet.api.prediction_output import Output, write_picture
 from fsdet.data.raster_files import stamp

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from fsdet.data.georeference import read_georeference
 from fsdet.data.polygons import object_polygons
 from fsdet.data.records import BoxKindName, Dataset, Record
 from fsdet.evaluation.detections import Detections
@@ -43,6 +42,8 @@ def scored_ground(record: Record, area: shapely.Geometry, boxes: BoxKindName) ->
 
 def with_spare_images(dataset: Dataset) -> Dataset:
     """With an empty record for each raster on the map that the labels have nothing on."""
+    from fsdet.data.georeference import read_georeference  # which brings Pillow along
+
     records = [
         Record(image_id=name, file_name=name, width=at.width, height=at.height, annotations=[])
         for name in dataset.spare_images

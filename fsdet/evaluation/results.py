@@ -10,7 +10,6 @@ from fsdet.errors import UserError
 from fsdet.evaluation.class_files import read_class_files
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.json_results import json_text, read_json_results
-from fsdet.evaluation.layer_results import read_layer_results
 from fsdet.evaluation.spreadsheet import csv_text, read_csv
 from fsdet.files import write_text
 
@@ -38,6 +37,8 @@ def read_results(path: Path, dataset: Dataset, layer: str | None = None) -> Dete
         case ".csv":
             return parse_file(path, read_csv)
         case ".geojson" | ".gpkg" | ".shp":
+            from fsdet.evaluation.layer_results import read_layer_results
+
             return parse_file(path, partial(read_layer_results, dataset=dataset, layer_name=layer))
     raise UserError(
         f"{path} is not a result file. Give a .json, a .csv, a map layer, or the folder that "

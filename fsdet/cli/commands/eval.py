@@ -4,10 +4,14 @@ import json
 import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fsdet.cli import arguments
 from fsdet.cli.data_arguments import add_data, read_data
 from fsdet.errors import UserError
+
+if TYPE_CHECKING:
+    from fsdet.evaluation.outcome import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +50,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from fsdet.api.evaluating import Evaluation
-    from fsdet.report.tables import confusion_text, scores_table
 
     if args.predictions and args.options:
         raise UserError(f"No model runs, so there are no config keys such as {args.options[0]}.")
@@ -61,8 +64,16 @@ def run(args: Namespace) -> None:
         outcome = evaluation.of_model(detector, dataset)
     else:
         outcome = evaluation.of_file(args.predictions, dataset, args.predictions_layer)
-    result, text = outcome.scores.to_json(), scores_table(outcome.scores)
-    if args.confusion:
-        result["confusion"] = outcome.confusion.to_json()
-        text += f"\n\n{confusion_text(outcome.confusion)}"
-    print(json.dumps(result) if args.json else text)
+    print(_json(outcome, args.confusion) if args.json else _text(outcome, args.confusion))
+
+
+def _json(outcome: "Outcome", with_confusion: bool) -> str:
+    confusion = {"confusion": outcome.confusion.to_json()} if with_confusion else {}
+    return json.dumps(outcome.scores.to_json() | confusion)
+
+
+def _text(outcome: "Outcome", with_confusion: bool) -> str:
+    from fsdet.report.tables import confusion_text, scores_table
+
+    confusion = f"\n\n{confusion_text(outcome.confusion)}" if with_confusion else ""
+    return scores_table(outcome.scores) + confusion
