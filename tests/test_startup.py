@@ -1,6 +1,8 @@
 """What a command may skip on its way to the first detection."""
 
 import gc
+import json
+import os
 import subprocess
 import sys
 import weakref
@@ -67,3 +69,37 @@ def test_prediction_imports_only_what_it_uses(scenes, tmp_path):
     code = "import sys, fsdet.cli.main as m; assert m.main() == 0; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code, *words.split()], text=True)
     assert not {"timm", "jinja2", "tensorboard", "rasterio", "matplotlib"} & set(modules.split())
+
+
+@pytest.fixture
+def one_airplane(tmp_path):
+    """COCO labels, with a class name that ASCII lacks, and results that find their object."""
+    box = {"image_id": 1, "category_id": 1, "bbox": [1, 1, 9, 9]}
+    labels = {"images": [{"id": 1, "file_name": "a.jpg"}], "annotations": [box]}
+    labels["categories"] = [{"id": 1, "name": "飞机"}]
+    (tmp_path / "labels.json").write_text(json.dumps(labels))
+    (tmp_path / "found.json").write_text(json.dumps([box | {"score": 1}]))
+    return tmp_path / "labels.json", tmp_path / "found.json"
+
+
+def test_scoring_a_file_imports_only_what_it_uses(one_airplane):
+    labels, found = one_airplane
+    code = "import sys, fsdet.cli.main as m; assert m.main() == 0; print(*sys.modules)"
+    words = ["eval", "--data", labels, "--predictions", found, "--json"]
+    printed = subprocess.check_output([sys.executable, "-c", code, *words], text=True)
+    scores, modules = printed.splitlines()
+    assert json.loads(scores)["AP50"] == 100
+    assert not {"torch", "PIL", "tqdm", "tabulate", "jinja2"} & set(modules.split())
+
+
+@pytest.mark.parametrize(
+    ("setting", "shown"),
+    [
+        ({"LC_ALL": "C"}, "飞机"),
+        ({"LC_ALL": "C", "PYTHONUTF8": "0"}, r"\u98de\u673a"),
+        ({"PYTHONIOENCODING": "ascii"}, r"\u98de\u673a"),
+    ],
+)
+def test_a_name_is_escaped_where_the_terminal_lacks_its_letters(one_airplane, setting, shown):
+    command = [sys.executable, "-m", "fsdet", "inspect", one_airplane[0]]
+    assert shown.encode() in subprocess.check_output(command, env=os.environ | setting)

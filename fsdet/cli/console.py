@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import io
 import logging
 import platform
 import sys
@@ -37,6 +38,8 @@ def run(work: Callable[[], object], program: str) -> int:
         logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", "torch.meshgrid")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has, for any class name
     keep_freed_memory()
     atexit.register(gc.freeze)  # else Python searches all of PyTorch for garbage as it exits
     try:
