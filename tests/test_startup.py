@@ -23,6 +23,7 @@ def test_imports_start_no_full_collection_and_keep_no_garbage(tmp_path, monkeypa
     for number in range(300):
         (tmp_path / f"quick_{number}.py").write_text("table = [[] for _ in range(1000)]")
     monkeypatch.syspath_prepend(tmp_path)
+    gc.collect()  # else an older generation may be due already
     knot = Knot()
     knot.itself, alive = knot, weakref.ref(knot)
     with quick_imports():
