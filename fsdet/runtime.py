@@ -1,5 +1,8 @@
 """The device and its arithmetic."""
 
+import logging
+from functools import cache
+
 import torch
 
 from fsdet.errors import UserError
@@ -24,3 +27,18 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+@cache
+def has_triton(device: torch.device) -> bool:
+    """Whether Triton runs there. It comes with PyTorch for CUDA, and needs a C compiler."""
+    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):
+        return False
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()  # builds its launcher
+    except Exception as error:
+        logging.getLogger(__name__).warning("Without Triton, the GPU is slower: %s", error)
+        return False
+    return True

@@ -3,6 +3,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
+import torch
 
 from fsdet.data.scenes import generate_scenes
 from tests.tiny import TINY, fsdet
@@ -30,6 +31,12 @@ def unpacked(real_data, tmp_path_factory):
         return root / name
 
     return unpack
+
+
+@pytest.fixture
+def exact(monkeypatch):
+    """Convolutions in full fp32, where a GPU would round to TensorFloat-32."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A model small enough to train in a test, and made-up inputs for it."""
 
+import pytest
 import torch
 from detectron2.structures import Instances
 
@@ -24,6 +25,7 @@ TINY = """
 """
 COUNTS = {"ship": 500, "tank": 300, "court": 40, "airplane": 10}
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+needs_cuda = pytest.mark.skipif("cuda" not in DEVICES, reason="needs a GPU")
 
 
 def tiny_config(files="small", options=""):

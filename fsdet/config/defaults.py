@@ -38,6 +38,7 @@ def add_fsdet_config(cfg: CfgNode) -> None:
 
     cfg.CACHE = CfgNode()  # features of a frozen backbone; what fits neither is recomputed
     cfg.CACHE.MEMORY_GB = 4.0  # on the model's device
+    cfg.CACHE.GPU_SHARE = 0.5  # past that, a GPU keeps more until this share of it is in use
     cfg.CACHE.DISK_GB = 20.0  # in the output folder, for as long as the run lasts
 
     cfg.TEST.DETECTIONS_PER_IMAGE = 2000  # for each tile; a car park holds more than 100

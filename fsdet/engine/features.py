@@ -24,7 +24,10 @@ class FeatureStore:
     """
 
     def __init__(self, cfg: CfgNode, folder: Path) -> None:
-        self.tensors = TensorStore(cfg.CACHE.MEMORY_GB * 1e9, cfg.CACHE.DISK_GB * 1e9, folder)
+        cache = cfg.CACHE
+        self.tensors = TensorStore(
+            cache.MEMORY_GB * 1e9, cache.DISK_GB * 1e9, folder, cache.GPU_SHARE
+        )
         self._layouts: dict[Hashable, Pyramid] = {}  # each without its table
 
     def __enter__(self) -> Self:

@@ -26,7 +26,11 @@ class TensorStore:
     process ends, the system takes it back.
     """
 
-    def __init__(self, memory_bytes: float, disk_bytes: float, folder: Path) -> None:
+    def __init__(
+        self, memory_bytes: float, disk_bytes: float, folder: Path, gpu_share: float = 0
+    ) -> None:
+        """Past `memory_bytes`, a GPU keeps more while less than `gpu_share` of it is in use."""
+        self._gpu_share = gpu_share
         self._memory_budget, self._disk_budget, self._folder = memory_bytes, disk_bytes, folder
         self.memory_used = self.disk_used = 0
         self._entries: dict[Hashable, Tensor | _OnDisk] = {}
@@ -44,11 +48,11 @@ class TensorStore:
     def put(self, key: Hashable, tensor: Tensor) -> bool:
         """Keep `tensor` if there is room, and say whether there was."""
         size = tensor.nbytes
-        while self._left_over and self.memory_used + size > self._memory_budget:
+        while self._left_over and not self._has_memory_for(tensor):
             oldest = next(iter(self._left_over))
             self.memory_used -= self._left_over.pop(oldest)
             del self._entries[oldest]
-        if self.memory_used + size <= self._memory_budget:
+        if self._has_memory_for(tensor):
             self._entries[key] = tensor
             self.memory_used += size
         elif self.disk_used + size <= self._disk_budget and self._write(tensor):
@@ -71,6 +75,14 @@ class TensorStore:
         self._entries.clear()
         if self._file is not None:
             self._file.close()
+
+    def _has_memory_for(self, tensor: Tensor) -> bool:
+        if self.memory_used + tensor.nbytes <= self._memory_budget:
+            return True
+        if not tensor.is_cuda:
+            return False
+        free, total = torch.cuda.mem_get_info(tensor.device)
+        return total - free < self._gpu_share * total
 
     def _write(self, tensor: Tensor) -> bool:
         try:

@@ -6,15 +6,19 @@ from pathlib import Path
 import torch
 from detectron2.config import CfgNode
 from detectron2.engine import TrainerBase
+from torch import Tensor
 
 from fsdet import workers
 from fsdet.data.training_set import TrainingSet
 from fsdet.engine.features import FeatureStore
 from fsdet.engine.feeding import FeatureCache, Feed, ImageFeed
+from fsdet.engine.padding import padded
 from fsdet.engine.solver import build_optimizer, learning_rate
 from fsdet.engine.surveying import SurveyFeed
 from fsdet.errors import UserError
+from fsdet.modeling.example import Example
 from fsdet.modeling.meta_arch import FewShotRCNN
+from fsdet.replay.graphs import Replay, is_replayable
 from fsdet.runtime import has_bfloat16
 
 
@@ -41,13 +45,17 @@ class Trainer(TrainerBase):
         self.mixed_precision = cfg.SOLVER.AMP.ENABLED and has_bfloat16(model.device)
         self._own_features = FeatureStore(cfg, Path(cfg.OUTPUT_DIR))
         self.feed = _build_feed(cfg, model, data, features or self._own_features, bool(features))
+        is_alone = workers.count() == 1  # workers could not agree on when to record
+        self.replay = (
+            Replay(self._learn, model.device) if is_replayable(model) and is_alone else None
+        )
 
     def run_step(self) -> None:
         rate = learning_rate(self.solver, self.iter)
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["multiplier"]
         try:
-            losses = self._accumulate_gradients()
+            on_device = self._accumulate_gradients()
         except FloatingPointError as error:
             raise self.divergence(self.iter, str(error)) from error
         workers.average_gradients(self._parameters)
@@ -57,6 +65,12 @@ class Trainer(TrainerBase):
                 self._parameters, clip.CLIP_VALUE, clip.NORM_TYPE, foreach=True
             )
         self.optimizer.step()
+        # Read only now, so that the GPU has the whole step queued.
+        values = workers.total(torch.stack(list(on_device.values()))) / workers.count()
+        losses = dict(zip(on_device, values.tolist(), strict=True))
+        for name, value in losses.items():
+            if not math.isfinite(value):
+                raise self.divergence(self.iter, f"{name} is {value}")
         self.storage.put_scalars(total_loss=sum(losses.values()), **losses)
         self.storage.put_scalar("lr", rate, smoothing_hint=False)
 
@@ -67,31 +81,38 @@ class Trainer(TrainerBase):
             "Lower SOLVER.BASE_LR, or raise SOLVER.WARMUP_ITERS."
         )
 
-    def _accumulate_gradients(self) -> dict[str, float]:
+    def _accumulate_gradients(self) -> dict[str, Tensor]:
         if "backbone" not in self.model.frozen:
             torch.manual_seed(self._seed * 1_000_003 + self.iter)  # some trunks have dropout
         with self._autocast():
             batch = self.feed.batch(self.iter)
-        self.optimizer.zero_grad()
+        self.optimizer.zero_grad(set_to_none=not self.replay)  # a replay adds to the same tensors
         size = self.solver.IMS_PER_FORWARD or len(batch)
-        totals: dict[str, float] = {}
+        totals: dict[str, Tensor] = {}
         for start in range(0, len(batch), size):
-            piece = batch[start : start + size]
-            with self._autocast():
-                losses = self.model(piece)
-            values = torch.stack(list(losses.values())) * (len(piece) / len(batch))
-            values.sum().backward()
-            values = workers.total(values) / workers.count()
-            for name, value in zip(losses, values.tolist(), strict=True):
-                if not math.isfinite(value):
-                    raise FloatingPointError(f"{name} is {value}")
-                totals[name] = totals.get(name, 0) + value
+            piece = self.model.examples(batch[start : start + size])
+            share = len(piece) / len(batch)
+            if self.replay:
+                losses = self.replay((padded(piece, self.model.device), share))
+            else:
+                losses = self._learn((piece, share))
+            totals = {name: value + totals.get(name, 0) for name, value in losses.items()}
         return totals
+
+    def _learn(self, work: tuple[list[Example], float]) -> dict[str, Tensor]:
+        """From examples and their share of the batch, add to the gradients and give the losses."""
+        examples, share = work
+        with self._autocast():
+            losses = self.model(examples)
+        values = torch.stack(list(losses.values())) * share
+        values.sum().backward()
+        return dict(zip(losses, values.detach(), strict=True))
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.model.device.type, torch.bfloat16, self.mixed_precision)
 
     def after_train(self) -> None:
+        self.replay = None  # its memory, for a sweep's next run
         self.feed.close()
         self._own_features.tensors.close()
         super().after_train()

@@ -11,6 +11,7 @@ from torchvision.ops import batched_nms, box_area, clip_boxes_to_image
 
 from fsdet.geometry import oriented, oriented_iou, oriented_nms
 from fsdet.geometry.oriented_coders import MidpointCoder, OrientedCoder
+from fsdet.replay.fixed import constant
 
 Size = tuple[int, int]  # height, width
 
@@ -88,13 +89,22 @@ class BoxKind(ABC):
         return self.from_polygons(self.to_polygons(boxes) * boxes.new_tensor([x, y]))
 
 
+class UprightCoder(Box2BoxTransform):
+    def get_deltas(self, sources: Tensor, targets: Tensor, /) -> Tensor:
+        """Detectron2's deltas, without its check of the sources, which waits for the GPU."""
+        sides, new_sides = sources[:, 2:] - sources[:, :2], targets[:, 2:] - targets[:, :2]
+        shift = (targets[:, :2] + new_sides / 2) - (sources[:, :2] + sides / 2)
+        deltas = torch.cat([shift / sides, (new_sides / sides).log()], dim=1)
+        return deltas * constant(self.weights, deltas.device)
+
+
 class Upright(BoxKind):
     """x1, y1, x2, y2."""
 
     container = Boxes
 
     def proposal_coder(self, weights: tuple[float, ...]) -> Coder:
-        return Box2BoxTransform(weights)
+        return UprightCoder(weights)
 
     box_coder = proposal_coder
 
@@ -102,7 +112,8 @@ class Upright(BoxKind):
         return torch.cat([polygons.amin(dim=1), polygons.amax(dim=1)], dim=1)
 
     def to_polygons(self, boxes: Tensor) -> Tensor:
-        return boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].view(-1, 4, 2)
+        x1, y1, x2, y2 = boxes.unbind(dim=1)
+        return torch.stack([x1, y1, x2, y1, x2, y2, x1, y2], dim=1).view(-1, 4, 2)
 
     def hull(self, boxes: Tensor) -> Tensor:
         return boxes

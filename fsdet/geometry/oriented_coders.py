@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fsdet.geometry.oriented import canonical, rotate
+from fsdet.replay.fixed import constant
 
 _MIN_SIDE = 1e-2  # pixels; keeps the deltas of an empty box finite
 _MAX_LOG_SCALE = math.log(1000 / 16)  # as in Faster R-CNN
@@ -133,9 +134,9 @@ def _scaled(side: Tensor, log_scale: Tensor) -> Tensor:
 
 def _weighted(columns: list[Tensor], weights: tuple[float, ...]) -> Tensor:
     deltas = torch.stack(columns, dim=1)
-    return deltas * deltas.new_tensor(weights)
+    return deltas * constant(weights, deltas.device)
 
 
 def _unweighted(deltas: Tensor, weights: tuple[float, ...]) -> tuple[Tensor, ...]:
     deltas = deltas.float()
-    return (deltas / deltas.new_tensor(weights)).clamp(-_MAX_DELTA, _MAX_DELTA).unbind(1)
+    return (deltas / constant(weights, deltas.device)).clamp(-_MAX_DELTA, _MAX_DELTA).unbind(1)

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fsdet.geometry.oriented import corner_offsets, hull, rotate
+from fsdet.replay.fixed import shapes_are_fixed
 
 # These bound memory, whatever the number of boxes.
 _HULL_TESTS_AT_ONCE = 2**20
@@ -22,6 +23,9 @@ _ROUNDING_NOISE = 1e-12
 
 def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
     """The (N, M) float32 IoU of each of (N, 5) boxes with each of (M, 5) boxes."""
+    if shapes_are_fixed():
+        pairs = a.repeat_interleave(len(b), dim=0), b.repeat(len(a), 1)
+        return paired_iou(*pairs, _HULL_TESTS_AT_ONCE).view(len(a), len(b))
     iou = torch.zeros(len(a), len(b), dtype=torch.float32, device=a.device)
     hulls_a, hulls_b = hull(a.float()), hull(b.float())
     step = max(1, _HULL_TESTS_AT_ONCE // max(1, len(b)))
@@ -32,9 +36,10 @@ def pairwise_iou(a: Tensor, b: Tensor) -> Tensor:
     return iou
 
 
-def paired_iou(a: Tensor, b: Tensor) -> Tensor:
+def paired_iou(a: Tensor, b: Tensor, at_once: int | None = None) -> Tensor:
     """The (N,) float32 IoU of (N, 5) boxes with (N, 5) boxes, row by row. Empty boxes give 0."""
-    chunks = zip(a.split(_EXACT_PAIRS_AT_ONCE), b.split(_EXACT_PAIRS_AT_ONCE), strict=True)
+    at_once = at_once or _EXACT_PAIRS_AT_ONCE
+    chunks = zip(a.split(at_once), b.split(at_once), strict=True)
     return torch.cat([exact_iou(*chunk) for chunk in chunks])
 
 

@@ -1,4 +1,4 @@
-"""RoIAlign for either kind of box and all pyramid levels, as one weighted gather."""
+"""RoIAlign for either kind of box and all pyramid levels, as a weighted gather or a GPU kernel."""
 
 import math
 
@@ -7,6 +7,7 @@ from torch import Tensor
 
 from fsdet.geometry.kinds import BoxKind
 from fsdet.geometry.pyramid import Pyramid
+from fsdet.runtime import has_triton
 
 
 def pool(
@@ -31,6 +32,12 @@ def pool(
     if len(boxes) == 0:
         return pyramid.table.new_zeros(shape)
     layout = pyramid.layout[:, assign_levels(kind.area(boxes), pyramid.strides[:levels])]
+    if has_triton(boxes.device) and not edge_to_edge:
+        from fsdet.geometry import triton_kernels
+
+        grids = layout.new_full((len(boxes), 2), samples)
+        grids = grids if samples else sample_grids(boxes, kind, layout, bins)
+        return triton_kernels.pool(pyramid.table, kind.to_polygons(boxes), layout.T, grids, bins)
     if samples := 1 if edge_to_edge else samples:
         rows, weights = box_taps(boxes, kind, layout, bins, samples, samples, edge_to_edge)
         counts = rows.new_full((len(boxes),), 4 * samples**2)

@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fsdet.replay.fixed import constant
+
 
 @dataclass(frozen=True)
 class Pyramid:
@@ -21,11 +23,11 @@ class Pyramid:
         """Each level's first row, and then the number of rows."""
         return [0, *accumulate(height * width for height, width in self.shapes)]
 
-    @cached_property
+    @property
     def layout(self) -> Tensor:
         """(4, levels): first row, height, width and stride, to be indexed by level."""
-        rows = [self.starts[:-1], *zip(*self.shapes, strict=True), self.strides]
-        return torch.tensor(rows, dtype=torch.int32, device=self.table.device)
+        rows = tuple(self.starts[:-1]), *zip(*self.shapes, strict=True), self.strides
+        return constant(rows, self.table.device, torch.int32)
 
     def level(self, index: int) -> Tensor:
         """One level as a (1, channels, height, width) channels-last view."""
@@ -72,6 +74,6 @@ class _WeightedRows(torch.autograd.Function):
         rows, weights, counts = ctx.saved_tensors
         order = rows.argsort(stable=True)
         runs = torch.repeat_interleave(counts, output_size=len(rows)).index_select(0, order)
-        uses = rows.bincount(minlength=ctx.table_rows)
+        uses = rows.new_zeros(ctx.table_rows).index_add_(0, rows, torch.ones_like(rows))
         summed = _sum_runs(gradient.contiguous(), runs, weights.index_select(0, order), uses)
         return summed, None, None, None

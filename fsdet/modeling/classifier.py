@@ -13,12 +13,19 @@ from fsdet.modeling.hald.amecc import AsymmetricMargin
 from fsdet.modeling.hald.ladcw import LossAwareWeights
 from fsdet.modeling.output_layers import FastRCNNOutputLayers
 
+PADDING = -1  # the label of an RoI that only makes up the number
+
 LOSS_REGISTRY = Registry("LOSS")
 LOSS_REGISTRY.__doc__ = """Further losses on RoIs, chosen by name in `MODEL.ROI_HEADS.LOSSES`.
 
 Each is a module built as `cls(cfg)`. It takes (N, FC_DIM) features, (N, classes + 1) logits and
 (N,) labels, with background last, and returns a dict of named scalars.
 """
+
+
+def mean_count(labels: Tensor) -> Tensor:
+    """As `workers.mean_length`, without padding."""
+    return workers.total((labels != PADDING).sum()).clamp(min=1) / workers.count()
 
 
 class Classifier(nn.Module):
@@ -69,12 +76,14 @@ class Classifier(nn.Module):
     def losses(
         self, predictor: FastRCNNOutputLayers, features: Tensor, labels: Tensor
     ) -> dict[str, Tensor]:
+        if self.cbc is not None or self.ecl is not None or self.further:  # they know no padding
+            features, labels = features[labels != PADDING], labels[labels != PADDING]
         logits = self(predictor, features)
-        plain = F.cross_entropy(self.margin(logits), labels, reduction="none")
+        plain = F.cross_entropy(self.margin(logits), labels, ignore_index=PADDING, reduction="none")
         weighted = plain
         for weighting in self.weightings.values():
             weighted = weighted * weighting(plain, labels)
-        losses = {"loss_cls": weighted.sum() / workers.mean_length(labels)}
+        losses = {"loss_cls": weighted.sum() / mean_count(labels)}
         if self.cbc is not None:
             losses["loss_cbc"] = self.cbc_weight * self.cbc.loss(features, labels)
             self.cbc.update(features, labels)

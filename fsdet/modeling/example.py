@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fsdet.geometry.kinds import Size
 from fsdet.geometry.pyramid import Pyramid
-from fsdet.modeling.matching import Matches
+from fsdet.modeling.sampling import Seed
 
 
 @dataclass
@@ -22,12 +22,13 @@ class Example:
     hull_only: Tensor | None = None  # (objects,): oriented ones of which only the hull is known
     background: Tensor | None = None  # (regions, 4) that are marked as no object
     frame: Tensor | None = None  # (3, 2): a tile's point (x, y, 1) times this is the image's
-    seed: int = 0  # for sampling anchors and RoIs
+    seed: Seed = 0  # for sampling anchors and RoIs
 
     pyramid: Pyramid | None = None
-    anchor_matches: Matches | None = None
+    proposals: list[Tensor] | None = None  # in prediction, (RoIs, B) for each head
+    anchor_matches: Tensor | None = None  # (anchors,), as `match` gives them
     candidates: Tensor | None = None  # (RoIs, B): the proposals, and then the objects
-    candidate_matches: Matches | None = None
+    candidate_matches: Tensor | None = None  # (RoIs,)
     candidate_features: Tensor | None = None  # (RoIs, features), from the box head
 
     @property

@@ -2,6 +2,7 @@
 
 On a CPU that route is oneDNN, through the operators that `torch.compile` emits: they apply the
 bias, shortcut and ReLU while the output is in cache, and use AVX-512 on AMD, where MKL does not.
+On a GPU, cuDNN's fused convolutions do the same.
 """
 
 from typing import Any
@@ -9,10 +10,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.backends import mkldnn
+from torch.backends import cudnn, mkldnn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from fsdet.modeling import winograd
+from fsdet.replay.fixed import hold, shapes_are_fixed
 
 _optimiser_steps = 0
 
@@ -26,6 +28,14 @@ def _count_step(*_: object) -> None:
 
 def _uses_onednn(x: Tensor) -> bool:
     return x.is_cpu and x.numel() > 0 and mkldnn.is_available() and bool(mkldnn.enabled)
+
+
+def _uses_cudnn(x: Tensor) -> bool:
+    return x.is_cuda and torch.version.hip is None and cudnn.is_available() and cudnn.enabled
+
+
+def _versions(*tensors: Tensor | None) -> list[tuple[int, int]]:
+    return [(tensor.data_ptr(), tensor._version) for tensor in tensors if tensor is not None]
 
 
 class FusedConv(nn.Module):
@@ -42,13 +52,18 @@ class FusedConv(nn.Module):
         self.conv, self.norm, self.relu, self.spends_shortcut = conv, norm, relu, spends_shortcut
         self._sources: object = None  # what `_kept` was made from
         self._kept: dict[str, tuple[Tensor, Tensor | None]] = {}
+        self._norm_sources: object = None
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         conv, device = self.conv, x.device.type
         if torch.is_autocast_enabled(device):
             x = x.to(torch.get_autocast_dtype(device))
         flowing = (x, conv.weight, shortcut)
-        if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in flowing):
+        is_learning = torch.is_grad_enabled() and any(
+            t is not None and t.requires_grad for t in flowing
+        )
+        # A replay cannot notice that the weights have changed.
+        if is_learning or (shapes_are_fixed() and conv.training and conv.weight.requires_grad):
             weight, bias = self._fold(x.dtype)
         elif not _uses_onednn(x):
             weight, bias = self._constants(x, "plain")
@@ -56,6 +71,8 @@ class FusedConv(nn.Module):
             return winograd.convolve(x, *self._constants(x, "winograd"), self.relu)
         else:
             return self._onednn(x, *self._constants(x, "onednn"), shortcut)
+        if self.relu and _uses_cudnn(x) and conv.groups == 1:
+            return _CudnnFused.apply(x, weight, bias, shortcut, conv)
         y = F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
         if shortcut is not None:
             y = y.add_(shortcut)
@@ -63,20 +80,29 @@ class FusedConv(nn.Module):
 
     def _fold(self, dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
         weight: Tensor = self.conv.weight
-        bias, norm = self.conv.bias, self.norm
-        if norm is not None:
-            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            mean = norm.running_mean if bias is None else norm.running_mean - bias
-            weight, bias = weight * scale.view(-1, 1, 1, 1), norm.bias - mean * scale
+        bias = self.conv.bias
+        if self.norm is not None:
+            scale, shift = self._scale_and_shift()
+            weight = weight * scale.view(-1, 1, 1, 1)
+            bias = shift if bias is None else shift + bias * scale
         return weight.to(dtype), None if bias is None else bias.to(dtype)
+
+    def _scale_and_shift(self) -> tuple[Tensor, Tensor]:
+        norm = self.norm
+        if (sources := _versions(*norm._buffers.values())) != self._norm_sources:
+            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+            self._norm_sources, self._affine = (
+                sources,
+                (scale, norm.bias - norm.running_mean * scale),
+            )
+        return hold(self._affine)
 
     @torch.no_grad()
     def _constants(self, x: Tensor, layout: str) -> tuple[Tensor, Tensor | None]:
         """The folded weights in a kernel's own layout, remade when their sources change."""
         conv = self.conv
         tensors = [conv.weight, conv.bias, *(self.norm._buffers.values() if self.norm else ())]
-        versions = [(t.data_ptr(), t._version) for t in tensors if t is not None]
-        sources = x.dtype, versions, conv.weight.requires_grad and _optimiser_steps
+        sources = x.dtype, _versions(*tensors), conv.weight.requires_grad and _optimiser_steps
         if sources != self._sources:
             self._sources, self._kept = sources, {}
         if layout not in self._kept:
@@ -88,7 +114,7 @@ class FusedConv(nn.Module):
                     weight.detach(), conv.padding, conv.stride, conv.dilation, conv.groups, x.shape
                 )
             self._kept[layout] = weight, bias
-        return self._kept[layout]
+        return hold(self._kept[layout])
 
     def _onednn(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, shortcut: Tensor | None
@@ -103,6 +129,34 @@ class FusedConv(nn.Module):
         if self.spends_shortcut:
             return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, x, *layer, *ending)
         return convolve.binary(x, shortcut, *layer, *ending)
+
+
+class _CudnnFused(torch.autograd.Function):
+    """relu(conv(x) + shortcut) in one kernel, for which PyTorch has no gradient."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, shortcut: Tensor | None, conv: Any
+    ) -> Tensor:
+        ctx.layer = layer = conv.stride, conv.padding, conv.dilation
+        x = x.contiguous(memory_format=torch.channels_last)
+        if shortcut is None:
+            y = torch.cudnn_convolution_relu(x, weight, bias, *layer, 1)
+        else:
+            y = torch.cudnn_convolution_add_relu(
+                x, weight, shortcut.to(x.dtype), 1, bias, *layer, 1
+            )
+        ctx.save_for_backward(x, weight, y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight, y), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        gradient = torch.ops.aten.threshold_backward(gradient, y, 0)
+        gradients = torch.ops.aten.convolution_backward(
+            gradient, x, weight, [len(weight)], *ctx.layer, False, (0, 0), 1, wanted[:3]
+        )
+        return *gradients, gradient if wanted[3] else None, None
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

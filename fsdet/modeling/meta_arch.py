@@ -25,6 +25,7 @@ from fsdet.modeling.fgo2d.rgam import HybridAttention
 from fsdet.modeling.hald.half import rate_multipliers
 from fsdet.modeling.roi_heads import FewShotROIHeads
 from fsdet.modeling.rpn import SparseRPN
+from fsdet.replay.fixed import side_by_side
 
 
 @META_ARCH_REGISTRY.register()
@@ -129,15 +130,17 @@ class FewShotRCNN(nn.Module):
         """Named losses in training; otherwise an {"instances": ...} for each input."""
         if not self.training:
             return [{"instances": self._detect(one)} for one in inputs if isinstance(one, dict)]
-        examples = [self.example(one) if isinstance(one, dict) else replace(one) for one in inputs]
+        examples = self.examples(inputs)
         self.ensure_features(examples)
-        for example in examples:
-            if example.candidates is None:
-                self.roi_heads.set_candidates(example, self.proposal_generator.propose(example))
+        side_by_side(self._ensure_candidates, examples, self.device)
         losses = self.roi_heads.losses(examples)
         if not {"backbone", "rpn"} <= self.frozen:
             losses |= self.proposal_generator.losses(examples)
         return losses
+
+    def examples(self, inputs: Sequence[dict[str, Any] | Example]) -> list[Example]:
+        """New ones, which the stages are free to fill in."""
+        return [self.example(one) if isinstance(one, dict) else replace(one) for one in inputs]
 
     def example(self, inputs: dict[str, Any]) -> Example:
         """Move one of Detectron2's input dicts to the model's device."""
@@ -159,10 +162,14 @@ class FewShotRCNN(nn.Module):
         if "rpn" not in self.frozen:
             example.anchor_matches = self.proposal_generator.match_anchors(example)
             return
-        self.roi_heads.set_candidates(example, self.proposal_generator.propose(example))
+        self._ensure_candidates(example)
         if "box_head" in self.frozen and example.candidates is not None:
             example.candidate_features = self.roi_heads.describe([example], [example.candidates])
             example.pyramid = None
+
+    def _ensure_candidates(self, example: Example) -> None:
+        if example.candidates is None:
+            self.roi_heads.set_candidates(example, self.proposal_generator.propose(example))
 
     def ensure_features(self, examples: list[Example]) -> None:
         """Turn images into pyramids. Each is padded alone, so its batch cannot change it."""
@@ -192,11 +199,17 @@ class FewShotRCNN(nn.Module):
         self.ensure_features([example])
         return example
 
+    def propose(self, example: Example) -> list[Tensor]:
+        """Each head's proposals."""
+        return side_by_side(lambda head: head[0].propose(example), self.heads, self.device)
+
     @torch.no_grad()
     def detect(self, example: Example, floor: float | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes (N, B), scores and classes, by falling score. `floor` replaces the config's."""
+        proposals = example.proposals or self.propose(example)
         found = [
-            second.detect(example, first.propose(example), floor) for first, second in self.heads
+            second.detect(example, rois, floor)
+            for (_, second), rois in zip(self.heads, proposals, strict=True)
         ]
         boxes, scores, classes = (torch.cat(column) for column in zip(*found, strict=True))
         order = scores.argsort(descending=True, stable=True)

@@ -1,5 +1,6 @@
 """The second stage, for either kind of box."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,18 +10,19 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY
 from torch import Tensor, nn
 
-from fsdet import workers
-from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT, BoxKind, Coder
-from fsdet.geometry.oriented import fit_to_hulls
+from fsdet.geometry.kinds import BOX_KINDS, BoxKind, Coder
 from fsdet.geometry.pooling import pool
 from fsdet.modeling.box_head import ChannelsLastBoxHead
-from fsdet.modeling.classifier import Classifier
+from fsdet.modeling.classifier import PADDING, Classifier, mean_count
 from fsdet.modeling.example import Example
-from fsdet.modeling.matching import Overlap, match, sample, spare_ignored
+from fsdet.modeling.hull_labels import deltas_to_hulls, overlap_or_of_hulls
+from fsdet.modeling.matching import NEUTRAL, Overlap, match, of_matches, spare_ignored
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY, FastRCNNOutputLayers
+from fsdet.modeling.sampling import drop_channels, sample
+from fsdet.modeling.thinning import best_shown, is_nested
+from fsdet.replay.fixed import constant, needed, side_by_side
 
 SECOND_LOOK = 0.02  # the least score from the first pass that earns a second
-NESTED = 0.8  # the share of the smaller box that lies within the other
 
 
 @ROI_HEADS_REGISTRY.register()
@@ -96,41 +98,34 @@ class FewShotROIHeads(nn.Module):
 
     def set_candidates(self, example: Example, proposals: Tensor) -> None:
         """Make the proposals, and the objects themselves, the RoIs that training draws from."""
-        objects = example.boxes
+        objects = known = example.boxes
         overlap: Overlap = self.kind.overlap
         if example.hull_only is not None:
-            # Such an object's row carries a flag, and its own box would suggest an angle of 0.
+            # Such an object's own box would suggest an angle of 0.
+            overlap, known = partial(overlap_or_of_hulls, self.kind), objects[~example.hull_only]
             objects = torch.cat([objects, example.hull_only[:, None]], dim=1)
-            overlap, known = self._overlap_or_of_hulls, example.boxes[~example.hull_only]
-        else:
-            known = objects
         example.candidates = candidates = torch.cat([proposals, known])
         matches = match(objects, candidates, overlap, (self.iou_threshold, self.iou_threshold))
-        hulls = self.kind.hull(candidates)
-        example.candidate_matches = spare_ignored(matches, hulls, example.ignored)
-
-    def _overlap_or_of_hulls(self, flagged: Tensor, candidates: Tensor) -> Tensor:
-        objects, hull_only = flagged[:, :-1], flagged[:, -1:].bool()
-        of_hulls = UPRIGHT.overlap(self.kind.hull(objects), self.kind.hull(candidates))
-        return of_hulls.where(hull_only, self.kind.overlap(objects, candidates))
+        matches = spare_ignored(matches, self.kind.hull(candidates), example.ignored)
+        example.candidate_matches = matches.where(candidates.any(dim=1), NEUTRAL)  # not padding
 
     def describe(self, examples: list[Example], boxes: list[Tensor], dropout: float = 0) -> Tensor:
         """The box head's (N, features) for each example's boxes in turn.
 
         `dropout` is the share of each RoI's channels to drop, drawn by its example's seed.
         """
-        pooled = [
-            pool(example.features, rois, self.kind, **self.pooling)
-            for example, rois in zip(examples, boxes, strict=True)
-        ]
-        for number, rois in enumerate(pooled if dropout else ()):
-            generator = torch.Generator().manual_seed(examples[number].seed + 2)
-            kept = torch.rand(len(rois), 1, 1, rois.shape[3], generator=generator) >= dropout
-            pooled[number] = rois * (kept / (1 - dropout)).to(rois)
-        return self.box_head(torch.cat(pooled) if len(pooled) > 1 else pooled[0])
+
+        def pooled(number: int) -> Tensor:
+            example = examples[number]
+            rois = pool(example.features, boxes[number], self.kind, **self.pooling)
+            return drop_channels(rois, dropout, example.seed + 2) if dropout else rois
+
+        parts = side_by_side(pooled, range(len(examples)), boxes[0].device)
+        return self.box_head(torch.cat(parts) if len(parts) > 1 else parts[0])
 
     def losses(self, examples: list[Example]) -> dict[str, Tensor]:
-        indices, boxes, labels, objects, hull_only = zip(*map(self._sample, examples), strict=True)
+        drawn = side_by_side(self._sample, examples, examples[0].boxes.device)
+        indices, boxes, labels, objects, hull_only = zip(*drawn, strict=True)
         kept = [
             example.candidate_features[rows]
             for example, rows in zip(examples, indices, strict=True)
@@ -142,47 +137,40 @@ class FewShotROIHeads(nn.Module):
             features = self.describe(examples, list(boxes), self.dropout)
         with torch.autocast(features.device.type, enabled=False):
             features, classes = features.float(), torch.cat(labels)
-            (foreground,) = (classes < self.num_classes).nonzero(as_tuple=True)
-            deltas = self.box_predictor.regress(
-                features.index_select(0, foreground), classes[foreground]
-            )
-            rois, targets = torch.cat(boxes)[foreground], torch.cat(objects)
+            is_object = (classes != PADDING) & (classes < self.num_classes)
+            rows = needed(is_object)
+            deltas = self.box_predictor.regress(features[rows], (classes * is_object)[rows])
+            rois, targets = torch.cat(boxes)[rows], torch.cat(objects)[rows]
             wanted = self.coder.get_deltas(rois, targets)
             if any(example.hull_only is not None for example in examples):
-                to_hulls = self._deltas_to_hulls(rois, deltas.detach(), targets)
-                wanted = to_hulls.where(torch.cat(hull_only)[:, None], wanted)
+                flagged = torch.cat(hull_only)[rows]
+                parts = rois[flagged], deltas.detach()[flagged], targets[flagged]
+                wanted[flagged] = deltas_to_hulls(self.coder, *parts)
+            wanted = wanted.where(is_object[rows, None], deltas.detach())
             box_loss = F.smooth_l1_loss(deltas, wanted, beta=self.smooth_l1_beta, reduction="sum")
             return {
                 **self.classifier.losses(self.box_predictor, features, classes),
-                "loss_box_reg": box_loss * (self.box_loss_weight / workers.mean_length(classes)),
+                "loss_box_reg": box_loss * self.box_loss_weight / mean_count(classes),
             }
 
-    def _deltas_to_hulls(self, rois: Tensor, deltas: Tensor, objects: Tensor) -> Tensor:
-        """Targets that fit the head's own boxes to the objects' hulls, and leave their angles."""
-        fitted = fit_to_hulls(self.coder.apply_deltas(deltas, rois), self.kind.hull(objects))
-        return torch.cat([self.coder.get_deltas(rois, fitted)[:, :4], deltas[:, 4:]], dim=1)
-
     def _sample(self, example: Example) -> tuple[Tensor, ...]:
-        """Sampled candidates' indices, boxes and labels; the positives' objects and their flags."""
+        """Sampled candidates' indices, boxes, labels and objects, and those objects' flags."""
         candidates, matches = example.candidates, example.candidate_matches
         assert candidates is not None and matches is not None, "the RPN has not run"
-        chosen, negatives = sample(
-            matches, len(candidates), self.samples, self.positive_share, example.seed + 1
-        )
-        objects = matches.objects[chosen]
-        indices = torch.cat([matches.positives[chosen], negatives])
-        boxes = candidates[indices]
-        labels = torch.cat([example.classes[objects], torch.full_like(negatives, self.num_classes)])
+        drawn, matches = sample(matches, self.samples, self.positive_share, example.seed + 1)
+        no_object = constant((PADDING, self.num_classes), drawn.device, torch.long)
+        labels = torch.cat([example.classes, no_object])[matches]  # NEUTRAL and BACKGROUND index it
         flags = example.hull_only
-        hull_only = torch.zeros_like(objects, dtype=torch.bool) if flags is None else flags[objects]
-        return indices, boxes, labels, example.boxes[objects], hull_only
+        flags = torch.zeros_like(drawn).bool() if flags is None else of_matches(flags, matches)
+        return drawn, candidates[drawn], labels, of_matches(example.boxes, matches), flags
 
     def judge(self, example: Example, rois: Tensor, floor: float) -> tuple[Tensor, Tensor, Tensor]:
         """For each RoI and class with a score above `floor`: the refined box, score and class."""
         features, scores = self._score(example, rois)
         if self.top_class_only:
             scores = scores * (scores == scores.amax(dim=1, keepdim=True))
-        rows, classes = ((scores > floor) & (self.answers >= 0)).nonzero(as_tuple=True)
+        wanted = (self.answers >= 0) & (rois != 0).any(dim=1, keepdim=True)  # not padding
+        rows, classes = ((scores > floor) & wanted).nonzero(as_tuple=True)
         return (
             self._refine(example, rois[rows], features[rows], classes),
             scores[rows, classes],
@@ -221,19 +209,9 @@ class FewShotROIHeads(nn.Module):
             boxes, second = self.judge_as(example, boxes, classes)
             scores = (first * second).sqrt()
             boxes, scores, classes = (column[scores > floor] for column in (boxes, scores, classes))
-        # Oriented boxes are not clipped, and one off the image has pooled nothing but zeros.
-        left, top, right, bottom = self.kind.hull(boxes).unbind(dim=1)
-        shown = (right > 0) & (bottom > 0) & (left < example.size[1]) & (top < example.size[0])
-        boxes, scores, classes = boxes[shown], scores[shown], classes[shown]
-        kept = self.kind.nms(boxes, scores, classes, self.nms_threshold)[: self.max_detections]
+        kept = best_shown(self.kind, boxes, scores, classes, example.size, self.nms_threshold)
+        kept = kept[: self.max_detections]
         kept = kept[(self.kind.sides(boxes[kept]) > 0).all(dim=1)]
         if self.passes == 2:
-            kept = kept[~self._is_nested(boxes[kept], classes[kept])]
+            kept = kept[~is_nested(self.kind, boxes[kept], classes[kept])]
         return boxes[kept], scores[kept], self.answers[classes[kept]]
-
-    def _is_nested(self, boxes: Tensor, classes: Tensor) -> Tensor:
-        """Whether each box lies in, or around, an earlier one of its class. NMS lets those by."""
-        iou, areas = self.kind.overlap(boxes, boxes), self.kind.area(boxes)
-        shared = self.kind.shared_area(boxes, boxes, iou)
-        nested = shared > NESTED * torch.minimum(areas[:, None], areas)
-        return (nested & (classes[:, None] == classes)).triu(1).any(dim=0)

@@ -14,9 +14,12 @@ from torch import Tensor, nn
 from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT, BoxKind, Coder
 from fsdet.geometry.oriented import confine
 from fsdet.geometry.pyramid import Pyramid
+from fsdet.geometry.suppression import best_survivors
 from fsdet.modeling.example import Example
 from fsdet.modeling.kernels import FusedConv, linear
-from fsdet.modeling.matching import Matches, match, sample, spare_ignored
+from fsdet.modeling.matching import NEUTRAL, match, of_matches, spare_ignored
+from fsdet.modeling.sampling import sample
+from fsdet.replay.fixed import hold, needed, shapes_are_fixed, side_by_side
 
 _SIZES_KEPT = 8
 
@@ -94,23 +97,25 @@ class SparseRPN(nn.Module):
                 del self._anchors[next(iter(self._anchors))]
             levels = self.anchor_generator([pyramid.level(i) for i in range(len(pyramid.shapes))])
             self._anchors[key] = torch.cat([boxes.tensor for boxes in levels])
-        return self._anchors[key]
+        return hold(self._anchors[key])
 
-    def match_anchors(self, example: Example) -> Matches:
+    def match_anchors(self, example: Example) -> Tensor:
         anchors, hulls = self.anchors(example.features), self.kind.hull(example.boxes)
         matches = match(hulls, anchors, UPRIGHT.overlap, self.iou_thresholds, rescue=True)
         return spare_ignored(matches, anchors, example.ignored)
 
     def losses(self, examples: list[Example]) -> dict[str, Tensor]:
         """The dense head's loss and gradient, from the 3 x 3 patches under the sampled anchors."""
-        columns = zip(*(self._sample(example) for example in examples), strict=True)
-        patches, slots, positive, targets = (torch.cat(column) for column in columns)
+        drawn = side_by_side(self._sample, examples, examples[0].boxes.device)
+        patches, slots, matches, targets = map(torch.cat, zip(*drawn, strict=True))
         head = self.rpn_head
         weight = head.conv.weight.permute(0, 2, 3, 1).flatten(1)
         hidden = linear(patches, weight, head.conv.bias).relu()
         logits = self.output(head.objectness_logits, hidden, slots)[:, 0]
-        deltas = self.output(head.anchor_deltas, hidden, slots)[positive]
-        objectness = F.binary_cross_entropy_with_logits(logits, positive.float(), reduction="sum")
+        deltas = self.output(head.anchor_deltas, hidden, slots)
+        objectness = F.binary_cross_entropy_with_logits(
+            logits, (matches >= 0).float(), (matches != NEUTRAL).float(), reduction="sum"
+        )
         targets = targets.where(~targets.isinf(), deltas.detach())
         location = F.smooth_l1_loss(deltas, targets, beta=self.smooth_l1_beta, reduction="sum")
         count = self.samples * len(examples)
@@ -120,20 +125,17 @@ class SparseRPN(nn.Module):
         }
 
     def _sample(self, example: Example) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Sampled anchors' patches, slots within a position and labels; the positives' targets."""
-        anchors = self.anchors(example.features)
-        matches = example.anchor_matches or self.match_anchors(example)
-        chosen, negatives = sample(
-            matches, len(anchors), self.samples, self.positive_share, example.seed
-        )
-        positives = matches.positives[chosen]
-        targets = self.coder.get_deltas(anchors[positives], example.boxes[matches.objects[chosen]])
+        """Sampled anchors' patches, slots in a position, matches and targets (or infinity)."""
+        matches = example.anchor_matches
+        matches = self.match_anchors(example) if matches is None else matches
+        drawn, matches = sample(matches, self.samples, self.positive_share, example.seed)
+        anchors = self.anchors(example.features)[drawn]
+        targets = self.coder.get_deltas(anchors, of_matches(example.boxes, matches))
+        targets.masked_fill_(matches[:, None] < 0, torch.inf)
         if example.hull_only is not None:  # the deltas after the hull's four have no target
-            targets[example.hull_only[matches.objects[chosen]], 4:] = torch.inf
-        sampled = torch.cat([positives, negatives])
-        positive = torch.arange(len(sampled), device=sampled.device) < len(positives)
-        patches = example.features.patches(sampled // self.per_position)
-        return patches, sampled % self.per_position, positive, targets
+            targets[:, 4:].masked_fill_(of_matches(example.hull_only, matches)[:, None], torch.inf)
+        patches = example.features.patches(drawn // self.per_position)
+        return patches, drawn % self.per_position, matches, targets
 
     def output(self, conv: nn.Conv2d, hidden: Tensor, slots: Tensor | None = None) -> Tensor:
         """A 1 x 1 layer on (N, channels), as (N, anchors, outputs), or for each row's own slot."""
@@ -153,12 +155,18 @@ class SparseRPN(nn.Module):
             scores, best = logits.topk(min(len(logits), self.pre_nms_topk[self.training]))
             rows = hidden.index_select(0, best // self.per_position)
             deltas = self.output(head.anchor_deltas, rows, best % self.per_position)
-            anchors = best + start * self.per_position
-            found.append((scores, deltas, anchors, torch.full_like(best, level)))
-        scores, deltas, anchors, levels = (torch.cat(part) for part in zip(*found, strict=True))
-        if not (scores.sum() + deltas.sum()).isfinite():
+            found.append((scores, deltas, best + start * self.per_position))
+        scores, deltas, places = map(torch.cat, zip(*found, strict=True))
+        if not (shapes_are_fixed() or (scores.sum() + deltas.sum()).isfinite()):
             raise FloatingPointError("the region proposals are not finite")
-        return self._suppress(example, scores, deltas, self.anchors(pyramid)[anchors], levels)
+        counts = [len(level[0]) for level in found]
+        if self.across_levels:
+            best = scores.argsort(descending=True, stable=True)[: self.pre_nms_topk[self.training]]
+            scores, deltas, places, counts = scores[best], deltas[best], places[best], [len(best)]
+        boxes, large = self.decode(example, deltas, self.anchors(pyramid)[places])
+        hulls, most = self.kind.hull(boxes).where(large[:, None], 0), self.post_nms_topk
+        best, real = best_survivors(hulls, scores, counts, self.nms_threshold, most[self.training])
+        return boxes[best].where(real[:, None], 0)[needed(real)]
 
     def decode(self, example: Example, deltas: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
         """The (N, B) boxes that `deltas` make of `anchors`, and which are large enough to keep."""
@@ -166,23 +174,3 @@ class SparseRPN(nn.Module):
         if self.across_levels and boxes.shape[1] == 5:
             boxes = confine(boxes, example.size)
         return boxes, (self.kind.sides(boxes) > self.min_size).all(dim=1)
-
-    def _suppress(
-        self, example: Example, scores: Tensor, deltas: Tensor, anchors: Tensor, levels: Tensor
-    ) -> Tensor:
-        """NMS by level. A box is suppressed only by better ones, so the best few often suffice."""
-        wanted = self.post_nms_topk[self.training]
-        order = scores.argsort(descending=True, stable=True)
-        if self.across_levels:
-            order, levels = order[: self.pre_nms_topk[self.training]], torch.zeros_like(levels)
-        considered = 3 * wanted
-        while True:
-            best = order[:considered]
-            boxes, large = self.decode(example, deltas[best], anchors[best])
-            boxes, best = boxes[large], best[large]
-            kept = UPRIGHT.nms(
-                self.kind.hull(boxes), scores[best], levels[best], self.nms_threshold
-            )
-            if len(kept) >= wanted or considered >= len(order):
-                return boxes[kept[:wanted]]
-            considered *= 2

@@ -21,6 +21,7 @@ from fsdet.engine.surveying import SurveyFeed
 from fsdet.engine.trainer import Trainer
 from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT
 from fsdet.geometry.oriented import fit_to_hulls, hull
+from fsdet.modeling.matching import NEUTRAL
 from fsdet.report.pictures import save_picture
 from tests.tiny import TINY, fsdet, made_up_input, same_weights, tiny_config, tiny_model
 
@@ -127,8 +128,8 @@ def survey_feed(squares, coverage, scores, monkeypatch):
             UPRIGHT.overlap(in_view(example), example.candidates),
         )
         return [
-            "unused" if best < 0.99 or index in matches.neutral.tolist()
-            else "object" if index in matches.positives.tolist() else "background"
+            "unused" if best < 0.99 or matches[index] == NEUTRAL
+            else "object" if matches[index] >= 0 else "background"
             for best, index in zip(*(part.tolist() for part in iou.max(dim=1)), strict=True)
         ]  # fmt: skip
 

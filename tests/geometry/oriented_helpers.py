@@ -6,7 +6,8 @@ import shapely
 import torch
 from shapely import affinity
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+from tests.tiny import needs_cuda
+
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
 
 

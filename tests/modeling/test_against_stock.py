@@ -2,13 +2,14 @@
 
 import pytest
 import torch
-from detectron2.modeling import sampling
 from detectron2.modeling.proposal_generator import rpn
 from detectron2.modeling.roi_heads import roi_heads
 from detectron2.utils.events import EventStorage
 
 from fsdet.engine.trainer import Trainer
-from tests.tiny import made_up_input, tiny_config, tiny_model
+from fsdet.modeling.matching import BACKGROUND, NEUTRAL
+from fsdet.modeling.sampling import sample
+from tests.tiny import DEVICES, made_up_input, tiny_config, tiny_model
 from tools.benchmark.stock import stock_model, stock_stepper
 
 
@@ -21,13 +22,16 @@ def twins(files, options=""):
 
 
 def seed_stock_sampling(monkeypatch, batch):
-    """Stock's own sampler, seeded before each image as ours is."""
+    """Stock draws from its own labels by our seeds."""
     for module, offset in ((rpn, 0), (roi_heads, 1)):
         seeds = iter([inputs["seed"] + offset for inputs in batch])
 
-        def seeded(*args, seeds=seeds):
-            torch.manual_seed(next(seeds))
-            return sampling.subsample_labels(*args)
+        def seeded(labels, size, share, background, seeds=seeds):
+            matches = labels.masked_fill(labels < 0, NEUTRAL).where(
+                labels != background, BACKGROUND
+            )
+            drawn, matches = sample(matches, size, share, next(seeds))
+            return drawn[matches >= 0], drawn[matches < 0]
 
         monkeypatch.setattr(module, "subsample_labels", seeded)
 
@@ -49,6 +53,7 @@ class FixedFeed:
         self.batch = batches.__getitem__
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("files", "options"),
     [
@@ -63,9 +68,9 @@ class FixedFeed:
         ("small tfa_fc", "MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG True"),
     ],
 )
-def test_losses_gradients_and_steps_equal_stock(monkeypatch, files, options):
+def test_losses_gradients_and_steps_equal_stock(monkeypatch, files, options, device, exact):
     solver = "SOLVER.WARMUP_ITERS 0 SOLVER.CLIP_GRADIENTS.ENABLED False SOLVER.BASE_LR 0.001"
-    cfg, ours, stock = twins(files, f"{options} {solver}")
+    cfg, ours, stock = twins(files, f"{options} {solver} MODEL.DEVICE {device}")
     stock_step = stock_stepper(cfg, stock)
     batches = [[made_up_input(3 * step + i, objects=2 * i) for i in range(3)] for step in range(3)]
     trainer = Trainer(cfg, ours, data=None)

@@ -80,17 +80,14 @@ def test_matching_in_pieces_equals_detectron2s(monkeypatch):
         pairwise_iou(Boxes(objects), Boxes(anchors))
     )
     found = matching.match(objects, anchors, UPRIGHT.overlap, (0.3, 0.7), rescue=True)
-    assert found.positives.tolist() == (labels == 1).nonzero().flatten().tolist()
-    assert found.neutral.tolist() == (labels == -1).nonzero().flatten().tolist()
-    assert found.objects.tolist() == owners[labels == 1].tolist()
+    unmatched = torch.where(labels == 0, matching.BACKGROUND, matching.NEUTRAL)
+    assert found.tolist() == owners.where(labels == 1, unmatched).tolist()
 
 
 def test_a_box_that_overlaps_no_anchor_makes_none_positive():
     stray = torch.tensor([[900.0, 900, 910, 910]])
-    assert (
-        len(matching.match(stray, random_boxes(99), UPRIGHT.overlap, (0.3, 0.7), True).positives)
-        == 0
-    )
+    matches = matching.match(stray, random_boxes(99), UPRIGHT.overlap, (0.3, 0.7), rescue=True)
+    assert (matches == matching.BACKGROUND).all()
 
 
 def test_an_ignored_object_is_never_drawn_as_background():
@@ -103,14 +100,14 @@ def test_an_ignored_object_is_never_drawn_as_background():
     candidates = torch.tensor([on_it, within, around, far], dtype=torch.float)
     matches = matching.match(torch.empty(0, 4), candidates, UPRIGHT.overlap, (0.5, 0.5))
     matches = matching.spare_ignored(matches, candidates, candidates[:1])
-    assert matching.sample(matches, 4, 4, 0.25, seed=0)[1].tolist() == [3]
+    assert matches.tolist() == [matching.NEUTRAL] * 3 + [matching.BACKGROUND]
 
 
 def test_every_one_of_thousands_of_objects_is_a_positive():
     model = tiny_model(tiny_config("small oriented tfa_fc", "SOLVER.MULTIPLIER.BOX_HEAD 1"))
     example = model.extract(made_up_input(0, (1024, 1024), objects=3000, boxes="oriented"))
     model.precompute(example)
-    assert set(example.candidate_matches.objects.tolist()) == set(range(3000))
+    assert set(example.candidate_matches.tolist()) >= set(range(3000))
 
 
 def test_an_oriented_box_off_the_image_is_no_detection():

@@ -17,7 +17,7 @@ import torch
 from fsdet.cli import console
 from fsdet.errors import UserError
 from fsdet.files import write_json
-from tools.benchmark import oriented, upright
+from tools.benchmark import gpu, oriented, upright
 from tools.benchmark.commands import (
     converting,
     inspecting,
@@ -44,6 +44,8 @@ STEPS = {
         oriented.oriented_models,
         oriented.oriented_det,
         oriented.operators,
+        gpu.gpu_steps,
+        gpu.gpu_prediction,
     )
 }
 # These take a `Bench`, and time whole processes.
@@ -65,9 +67,15 @@ COMMANDS = {
         training.sweep,
         training.demo,
         converting.convert,
+        gpu.gpu_adapt,
     )
 }
-SETS = {"steps": list(STEPS), "commands": list(COMMANDS)}
+_ON_GPU = [name for name in STEPS | COMMANDS if name.startswith("gpu_")]
+SETS = {
+    "steps": [name for name in STEPS if name not in _ON_GPU],
+    "commands": [name for name in COMMANDS if name not in _ON_GPU],
+    "gpu": _ON_GPU if torch.cuda.is_available() else [],
+}
 
 
 def measure(group: str, bench: Bench) -> Iterator[Row]:

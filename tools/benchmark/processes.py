@@ -45,7 +45,8 @@ class Program:
 
     def run(self) -> Run:
         command = [sys.executable, *map(str, self.words)]
-        path = os.pathsep.join(map(str, [ROOT, PEERS] if self.is_peer else [ROOT]))
+        folders = [ROOT, *[PEERS] * self.is_peer, os.environ.get("PYTHONPATH")]
+        path = os.pathsep.join(map(str, filter(None, folders)))
         environment = os.environ | {"PYTHONPATH": path}
         with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as messages:
             start = time.perf_counter()

@@ -41,8 +41,13 @@ def stock_model(cfg: CfgNode) -> GeneralizedRCNN:
     return detector.to(choose_device(model.DEVICE))
 
 
-def stock_stepper(cfg: CfgNode, model: GeneralizedRCNN) -> Callable[..., dict[str, Tensor]]:
-    """A function that takes one SGD step on a batch, at any rate, and returns its losses."""
+def stock_stepper(
+    cfg: CfgNode, model: GeneralizedRCNN, mixed: bool = False
+) -> Callable[..., dict[str, Tensor]]:
+    """A function that takes one SGD step on a batch, at any rate, and returns its losses.
+
+    `mixed` is bfloat16, which spares stock the loss scaling of its own float16.
+    """
     solver = cfg.SOLVER
     groups = [
         {"params": [p for p in part.parameters() if p.requires_grad], "multiplier": rate}
@@ -53,7 +58,7 @@ def stock_stepper(cfg: CfgNode, model: GeneralizedRCNN) -> Callable[..., dict[st
     def step(batch: list[dict], rate: float = solver.BASE_LR) -> dict[str, Tensor]:
         for group in optimizer.param_groups:
             group["lr"] = rate * group["multiplier"]
-        with EventStorage():
+        with EventStorage(), torch.autocast(model.device.type, torch.bfloat16, mixed):
             losses = model.train()(batch)
         optimizer.zero_grad()
         sum(losses.values()).backward()
@@ -84,33 +89,34 @@ class _Cosine(nn.Module):
 
 
 class _HaldLosses:
-    """Algorithms 1 and 2, class by class."""
+    """Algorithms 1 and 2."""
 
     def __init__(self, cfg: CfgNode, stock_losses: Callable) -> None:
         self.model, self.stock_losses = cfg.MODEL, stock_losses
-        classes = cfg.MODEL.ROI_HEADS.NUM_CLASSES + 1
-        self.loss, self.count, self.weight = [0.0] * classes, [0.0] * classes, [1.0] * classes
+        classes, device = cfg.MODEL.ROI_HEADS.NUM_CLASSES + 1, choose_device(cfg.MODEL.DEVICE)
+        self.loss, self.count = torch.zeros(2, classes, device=device)
+        self.weight = torch.ones(classes, device=device)
 
     def __call__(
         self, predictions: tuple[Tensor, Tensor], proposals: list[Any]
     ) -> dict[str, Tensor]:
         heads, amecc, ladcw = self.model.ROI_HEADS, self.model.AMECC, self.model.LADCW
-        scores, labels = predictions[0].clone(), torch.cat([p.gt_classes for p in proposals])
+        scores, labels = (
+            predictions[0].float().clone(),
+            torch.cat([p.gt_classes for p in proposals]),
+        )
         for c, name in enumerate(heads.CLASS_NAMES):
             if amecc.ENABLED and name in heads.NOVEL_CLASSES:
                 scores[:, c] -= amecc.MARGIN * heads.COSINE_SCALE
         each = F.cross_entropy(scores, labels, reduction="none")
         if ladcw.ENABLED:
             self._update(each.detach(), labels, ladcw.MOMENTUM, ladcw.MAX_WEIGHT)
-        weighted = (each * each.new_tensor(self.weight)[labels]).mean()
+        weighted = (each * self.weight[labels]).mean()
         return self.stock_losses(predictions, proposals) | {"loss_cls": weighted}
 
     def _update(self, each: Tensor, labels: Tensor, beta: float, highest: float) -> None:
-        averages = []
-        for c in range(len(self.weight)):
-            self.loss[c] = beta * self.loss[c] + (1 - beta) * each[labels == c].sum().item()
-            self.count[c] = beta * self.count[c] + (1 - beta) * (labels == c).sum().item()
-            averages.append(self.loss[c] / (self.count[c] + EPS))
-        for c, average in enumerate(averages):
-            raw = average / (sum(averages) / len(averages) + EPS)
-            self.weight[c] = beta * self.weight[c] + (1 - beta) * min(max(raw, 1), highest)
+        self.loss = (beta * self.loss).index_add(0, labels, (1 - beta) * each)
+        self.count = (beta * self.count).index_add(0, labels, torch.full_like(each, 1 - beta))
+        averages = self.loss / (self.count + EPS)
+        raw = averages / (averages.mean() + EPS)
+        self.weight = beta * self.weight + (1 - beta) * raw.clamp(1, highest)

@@ -50,11 +50,11 @@ def prediction() -> Iterator[Row]:
         yield Row(f"Prediction, `{model}`, {size} px", STOCK, theirs, ours, 1.4)
 
 
-def stock_step(work: Workload) -> Callable[[], object]:
+def stock_step(work: Workload, mixed: bool = False) -> Callable[[], object]:
     """Stock's next step from our weights, as far as they fit. Its images are already in memory."""
     stock, batches = stock_model(work.cfg), work.batches()
     share_weights(work, stock)
-    step = stock_stepper(work.cfg, stock)
+    step = stock_stepper(work.cfg, stock, mixed)
     return lambda: step(next(batches))
 
 

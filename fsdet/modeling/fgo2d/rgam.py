@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from fsdet.geometry.kinds import Size
 from fsdet.geometry.pyramid import Pyramid
+from fsdet.replay.fixed import hold
 
 
 def relevance_pool(cells: Tensor, energy: float) -> Tensor:
@@ -56,8 +57,8 @@ class HybridAttention(nn.Module):
     def forward(self, pyramid: Pyramid, size: Size) -> Pyramid:
         """`size` is the image's own, so that padding takes no part."""
         table, levels = pyramid.table, len(pyramid.shapes)
-        *averaging, cell_of_row = _cells(
-            pyramid.shapes, pyramid.strides, size, self.grid, table.device
+        *averaging, cell_of_row = hold(
+            _cells(pyramid.shapes, pyramid.strides, size, self.grid, table.device)
         )
         with torch.autocast(table.device.type, enabled=False):
             gates = self.gates(pyramid.gather(*averaging).float().view(levels, self.grid**2, -1))

@@ -1,7 +1,6 @@
 """LADCW, loss-aware dynamic class weighting (HALD-FSOD, Section 3.5, Algorithm 2)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fsdet import workers
@@ -25,7 +24,8 @@ class LossAwareWeights(nn.Module):
     @torch.no_grad()
     def forward(self, losses: Tensor, labels: Tensor) -> Tensor:
         """Take in a batch's (N,) cross-entropies, and return the (N,) weights of Eq. 11."""
-        members = F.one_hot(labels, len(self.weights)).to(losses.dtype)
+        classes = torch.arange(len(self.weights), device=labels.device)
+        members = (labels[:, None] == classes).to(losses.dtype)
         fresh = 1 - self.momentum
         self.cum_loss.lerp_(workers.total(losses @ members), fresh)  # Eq. 5
         self.cum_count.lerp_(workers.total(members.sum(dim=0)), fresh)  # Eq. 6

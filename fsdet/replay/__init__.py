@@ -1,0 +1,1 @@
+"""Work that a GPU records once and replays, so that Python need not launch each small kernel."""
