@@ -9,7 +9,7 @@ from detectron2.modeling import ROI_BOX_HEAD_REGISTRY
 from detectron2.modeling.roi_heads import FastRCNNConvFCHead
 from torch import Tensor
 
-from fsdet.modeling.kernels import linear
+from fsdet.modeling.products import linear
 
 
 @ROI_BOX_HEAD_REGISTRY.register()

@@ -1,8 +1,7 @@
-"""Convolutions and matrix products by their fastest route, equal to within rounding.
+"""Convolutions by their fastest route, equal to within rounding.
 
-On a CPU that route is oneDNN, through the operators that `torch.compile` emits: they apply the
-bias, shortcut and ReLU while the output is in cache, and use AVX-512 on AMD, where MKL does not.
-On a GPU, cuDNN's fused convolutions do the same.
+oneDNN's operators that `torch.compile` emits, and cuDNN's fused ones, apply the bias, shortcut and
+ReLU while the output is in cache.
 """
 
 from typing import Any
@@ -10,10 +9,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.backends import cudnn, mkldnn
+from torch.backends import cudnn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from fsdet.modeling import winograd
+from fsdet.modeling.products import uses_onednn
 from fsdet.replay.fixed import hold, shapes_are_fixed
 
 _optimiser_steps = 0
@@ -24,10 +24,6 @@ def _count_step(*_: object) -> None:
     """Fused optimisers change weights without raising their version, so count the steps too."""
     global _optimiser_steps
     _optimiser_steps += 1
-
-
-def _uses_onednn(x: Tensor) -> bool:
-    return x.is_cpu and x.numel() > 0 and mkldnn.is_available() and bool(mkldnn.enabled)
 
 
 def _uses_cudnn(x: Tensor) -> bool:
@@ -65,15 +61,21 @@ class FusedConv(nn.Module):
         # A replay cannot notice that the weights have changed.
         if is_learning or (shapes_are_fixed() and conv.training and conv.weight.requires_grad):
             weight, bias = self._fold(x.dtype)
-        elif not _uses_onednn(x):
+        elif not uses_onednn(x):
             weight, bias = self._constants(x, "plain")
-        elif shortcut is None and winograd.pays(conv, x):
-            return winograd.convolve(x, *self._constants(x, "winograd"), self.relu)
+        elif winograd.pays(conv, x):
+            y = winograd.convolve(
+                x, *self._constants(x, "winograd"), self.relu and shortcut is None
+            )
+            return y if shortcut is None else self._finish(y, shortcut)
         else:
             return self._onednn(x, *self._constants(x, "onednn"), shortcut)
         if self.relu and _uses_cudnn(x) and conv.groups == 1:
             return _CudnnFused.apply(x, weight, bias, shortcut, conv)
         y = F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+        return self._finish(y, shortcut)
+
+    def _finish(self, y: Tensor, shortcut: Tensor | None) -> Tensor:
         if shortcut is not None:
             y = y.add_(shortcut)
         return y.relu_() if self.relu else y
@@ -157,32 +159,3 @@ class _CudnnFused(torch.autograd.Function):
             gradient, x, weight, [len(weight)], *ctx.layer, False, (0, 0), 1, wanted[:3]
         )
         return *gradients, gradient if wanted[3] else None, None
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`F.linear` for (N, features) inputs."""
-    # Under autocast, PyTorch already takes oneDNN.
-    if _uses_onednn(x) and not torch.is_autocast_enabled("cpu"):
-        return _OneDnnLinear.apply(x, weight, bias)
-    return F.linear(x, weight, bias)
-
-
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-
-
-class _OneDnnLinear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        return _product(x, weight, bias)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        wants_x, wants_weight, wants_bias = ctx.needs_input_grad
-        return (
-            _product(gradient, weight.T) if wants_x else None,
-            _product(gradient.T, x.T) if wants_weight else None,
-            gradient.sum(dim=0) if wants_bias else None,
-        )

@@ -16,8 +16,9 @@ from fsdet.geometry.oriented import confine
 from fsdet.geometry.pyramid import Pyramid
 from fsdet.geometry.suppression import best_survivors
 from fsdet.modeling.example import Example
-from fsdet.modeling.kernels import FusedConv, linear
+from fsdet.modeling.kernels import FusedConv
 from fsdet.modeling.matching import NEUTRAL, match, of_matches, spare_ignored
+from fsdet.modeling.products import linear
 from fsdet.modeling.sampling import sample
 from fsdet.replay.fixed import hold, needed, shapes_are_fixed, side_by_side
 

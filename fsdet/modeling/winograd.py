@@ -39,12 +39,15 @@ _POINTWISE = ((0, 0), (1, 1), (1, 1), 36)  # padding, stride, dilation and group
 
 
 def pays(conv: nn.Conv2d, x: Tensor) -> bool:
-    """On narrow or small maps, the transforms cost more than they save."""
+    """On narrow or small maps, the transforms cost more than they save.
+
+    On wider ones, oneDNN repacks the kernel at every call for some sizes, at 30 times the cost.
+    """
     return (
         (conv.kernel_size, conv.padding, conv.stride, conv.dilation)
         == ((3, 3), (1, 1), (1, 1), (1, 1))
         and conv.groups == 1
-        and min(conv.in_channels, conv.out_channels) >= 128
+        and all(128 <= channels <= 256 for channels in (conv.in_channels, conv.out_channels))
         and x.shape[2] * x.shape[3] >= 40**2
         and x.dtype == torch.float32
     )

@@ -18,8 +18,9 @@ def test_winograd_equals_the_direct_sum_in_float64(shape, bias, relu):
     expected = F.conv2d(
         x.double(), conv.weight.double(), conv.bias.double() if bias else None, padding=1
     )
-    expected = expected.relu() if relu else expected
-    found = FusedConv(conv, relu=relu)(x)
+    shortcut = torch.randn(expected.shape) if relu else None
+    expected = (expected + shortcut).relu() if relu else expected
+    found = FusedConv(conv, relu=relu)(x, shortcut)
     assert (found - expected).abs().max() < 3e-5 * expected.abs().max()
 
 
