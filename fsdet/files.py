@@ -46,3 +46,17 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     """Stop if `path` is a file, or a folder with something in it, unless `overwrite`."""
     if not overwrite and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
         raise UserError(f"{path} exists. Choose another place, or pass --overwrite.")
+
+
+def refuse_resume_with_overwrite(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise UserError("Pass --resume or --overwrite, not both.")
+
+
+def refuse_changed(path: Path, saved: dict[str, str], identity: dict[str, str]) -> None:
+    """Stop unless the work at `path` began with the same digest of each part of `identity`."""
+    if changed := [part for part, digest in identity.items() if saved.get(part) != digest]:
+        raise UserError(
+            f"Cannot resume {path}: the {' and '.join(changed)} changed since it started. "
+            "Repeat the first command, or start again with --overwrite."
+        )

@@ -17,6 +17,7 @@ from fsdet.evaluation.label_files import LABEL_FORMATS, LabelFormatName, check_l
 from fsdet.evaluation.map_layers import MAP_SUFFIXES, place_of, refuse_taken, write_layer
 from fsdet.evaluation.results import RESULT_SUFFIXES, write_results
 from fsdet.evaluation.submissions import write_dota_task1, write_fair1m
+from fsdet.files import refuse_resume_with_overwrite
 from fsdet.report.pictures import PICTURE_SUFFIXES, draw, save_picture
 
 _LARGEST_PICTURE = 8192  # pixels a side
@@ -34,8 +35,7 @@ class Output:
 
     def __post_init__(self) -> None:
         path, suffixes = self.path, (*RESULT_SUFFIXES, *MAP_SUFFIXES, *PICTURE_SUFFIXES)
-        if self.resume and self.overwrite:
-            raise UserError("Pass --resume or --overwrite, not both.")
+        refuse_resume_with_overwrite(self.resume, self.overwrite)
         if path.exists() and path.is_dir() != self._is_folder:
             raise UserError(f"{path}: --out is a folder with --format, and a file without.")
         if not self.format and self._suffix not in suffixes:

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from fsdet.data.collector import collector_paused
+from fsdet.collector import collector_paused
 from fsdet.data.formats.faults import FileFault
 from fsdet.data.image_files import image_exists, read_size
 from fsdet.data.records import Annotation, Coverage, Dataset, Problem, Record

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
+from fsdet.collector import collector_paused
 from fsdet.data.benchmarks import BENCHMARKS
-from fsdet.data.collector import collector_paused
 from fsdet.data.formats.base import Choices
 from fsdet.data.reading import read_labels
 from fsdet.data.records import BoxKindName, Coverage, Dataset

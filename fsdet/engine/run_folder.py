@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from fsdet.errors import UserError
-from fsdet.files import refuse_existing, write_json
+from fsdet.files import refuse_changed, refuse_existing, refuse_resume_with_overwrite, write_json
 
 MODEL, CHECKPOINT, CONFIG = "model.pth", "checkpoint.pth", "config.yaml"
 METRICS, SHOTS, CLASS_WEIGHTS, LOG = "metrics.json", "shots.json", "class_weights.png", "log.txt"
@@ -22,8 +22,7 @@ EVENTS, _IDENTITY = "tensorboard/events.out.tfevents.fsdet", "run.json"
 
 def check_available(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuse, before any slow work, a folder that the run would have to refuse later."""
-    if resume and overwrite:
-        raise UserError("Pass --resume or --overwrite, not both.")
+    refuse_resume_with_overwrite(resume, overwrite)
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file; the output must be a folder.")
     is_run = (folder / _IDENTITY).is_file()
@@ -61,7 +60,7 @@ def claim(folder: Path, identity: dict[str, str], resume: bool, overwrite: bool)
             raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error
         check_available(folder, resume, overwrite)
         if resume and (folder / _IDENTITY).is_file():
-            _check_same_run(folder, identity)
+            refuse_changed(folder, saved_identity(folder), identity)
         else:
             # The old model stays until the new one replaces it.
             for name in (CHECKPOINT, CONFIG, SHOTS, CLASS_WEIGHTS, LOG):
@@ -96,12 +95,3 @@ def saved_identity(folder: Path) -> dict[str, str]:
         return dict(json.loads((folder / _IDENTITY).read_bytes()))
     except (ValueError, TypeError):
         raise UserError(f"{folder / _IDENTITY} is damaged. Start again with --overwrite.") from None
-
-
-def _check_same_run(folder: Path, identity: dict[str, str]) -> None:
-    saved = saved_identity(folder)
-    if changed := [part for part, digest in identity.items() if saved.get(part) != digest]:
-        raise UserError(
-            f"Cannot resume {folder}: the {' and '.join(changed)} changed since it started. "
-            "Repeat the first command, or start again with --overwrite."
-        )

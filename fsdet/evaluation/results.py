@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from fsdet.data.collector import collector_paused
+from fsdet.collector import collector_paused
 from fsdet.data.formats.faults import parse_file
 from fsdet.data.records import Dataset
 from fsdet.errors import UserError

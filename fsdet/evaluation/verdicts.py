@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fsdet.data.collector import collector_paused
+from fsdet.collector import collector_paused
 from fsdet.data.records import Dataset
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.matching import UNMATCHED, match

@@ -13,6 +13,7 @@ import numpy as np
 
 from fsdet.data.tiling import Tile
 from fsdet.errors import UserError
+from fsdet.files import refuse_changed
 from fsdet.inference.network import Found
 
 _SETUP = """
@@ -59,12 +60,9 @@ def open_journal(path: Path, identity: dict[str, str], resume: bool) -> Iterator
         with closing(sqlite3.connect(path, timeout=0)) as database:
             database.executescript(_SETUP)
             saved = dict(database.execute("SELECT * FROM identity")) if resume else {}
-            if changed := [part for part in saved if saved[part] != identity.get(part)]:
-                raise UserError(
-                    f"Cannot resume from {path}: the {' and '.join(changed)} changed since it "
-                    "started. Repeat the first command, or start again with --overwrite."
-                )
-            if not saved:
+            if saved:
+                refuse_changed(path, saved, identity)
+            else:
                 with database:
                     database.execute("DELETE FROM tiles")
                     database.executemany("REPLACE INTO identity VALUES (?, ?)", identity.items())

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
+from fsdet.collector import collector_paused
 from fsdet.replay.fixed import fixed_shapes
 
 A = TypeVar("A")
@@ -79,7 +80,8 @@ class Replay(Generic[A, R]):
     def _record(self, argument: A, tensors: list[Tensor]) -> _Recording:
         graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
         capture = torch.cuda.graph(graph, self._memory, self._stream, "thread_local")
-        with fixed_shapes() as held, capture:
+        # Collecting an old graph in the middle would spoil this one.
+        with collector_paused(), fixed_shapes() as held, capture:
             result = self._function(_refill(argument, iter(inputs)))
         return _Recording(graph, inputs, result, held)
 

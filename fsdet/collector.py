@@ -1,4 +1,4 @@
-"""Python's garbage collector, while millions of small objects are built."""
+"""Keep Python's garbage collector out of work that it would only slow or spoil."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """What is parsed holds no cycles, and searching it for them would take as long as parsing."""
+    """For building millions of objects without cycles: searching them would take as long again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
