@@ -29,6 +29,12 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def gpu_memory(device: torch.device) -> tuple[int, int]:
+    """Free and total bytes. What PyTorch keeps for reuse counts as free."""
+    free, total = torch.cuda.mem_get_info(device)
+    return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device), total
+
+
 @cache
 def has_triton(device: torch.device) -> bool:
     """Whether Triton runs there. It comes with PyTorch for CUDA, and needs a C compiler."""

@@ -9,6 +9,8 @@ from typing import IO, NamedTuple
 import torch
 from torch import Tensor
 
+from fsdet.runtime import gpu_memory
+
 _SPARE_DISK = 2 * 10**9  # bytes left free for checkpoints
 
 
@@ -81,7 +83,7 @@ class TensorStore:
             return True
         if not tensor.is_cuda:
             return False
-        free, total = torch.cuda.mem_get_info(tensor.device)
+        free, total = gpu_memory(tensor.device)
         return total - free < self._gpu_share * total
 
     def _write(self, tensor: Tensor) -> bool:

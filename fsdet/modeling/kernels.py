@@ -26,8 +26,10 @@ def _count_step(*_: object) -> None:
     _optimiser_steps += 1
 
 
-def _uses_cudnn(x: Tensor) -> bool:
-    return x.is_cuda and torch.version.hip is None and cudnn.is_available() and cudnn.enabled
+def _cudnn_fuses(conv: nn.Conv2d, x: Tensor) -> bool:
+    """Its fused kernels are made for tensor cores, which take channels in eights."""
+    is_plain = conv.groups == 1 and conv.in_channels % 8 == conv.out_channels % 8 == 0
+    return x.is_cuda and is_plain and torch.version.hip is None and cudnn.enabled
 
 
 def _versions(*tensors: Tensor | None) -> list[tuple[int, int]]:
@@ -70,7 +72,7 @@ class FusedConv(nn.Module):
             return y if shortcut is None else self._finish(y, shortcut)
         else:
             return self._onednn(x, *self._constants(x, "onednn"), shortcut)
-        if self.relu and _uses_cudnn(x) and conv.groups == 1:
+        if self.relu and _cudnn_fuses(conv, x):
             return _CudnnFused.apply(x, weight, bias, shortcut, conv)
         y = F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
         return self._finish(y, shortcut)

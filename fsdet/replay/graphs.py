@@ -13,11 +13,12 @@ from torch import Tensor, nn
 
 from fsdet.collector import collector_paused
 from fsdet.replay.fixed import fixed_shapes
+from fsdet.runtime import gpu_memory
 
 A = TypeVar("A")
 R = TypeVar("R")
 
-_WATCHED = 3  # a shape's first call is plain, its second fills caches, and its fourth is recorded
+_REHEARSED = range(3, 7)  # a shape's calls; the first of these only fills caches
 _MOST_GRAPHS = 16
 _KNOWN_PACKAGES = {"fsdet", "torch", "torchvision", "detectron2", "timm"}
 
@@ -46,7 +47,6 @@ class Replay(Generic[A, R]):
         self._function, self._device = function, device
         self._stream, self._memory = torch.cuda.Stream(device), torch.cuda.graph_pool_handle()
         self._calls: Counter[Hashable] = Counter()
-        self._refused: set[Hashable] = set()
         self.recordings: dict[Hashable, _Recording] = {}
 
     def __call__(self, argument: A) -> R:
@@ -55,27 +55,31 @@ class Replay(Generic[A, R]):
         with torch.cuda.device(self._device):
             if shape not in self.recordings:
                 self._calls[shape] += 1
-                is_full = len(self.recordings) >= _MOST_GRAPHS
-                if self._calls[shape] == 1 or shape in self._refused or is_full:
+                if self._calls[shape] not in _REHEARSED or len(self.recordings) >= _MOST_GRAPHS:
                     return self._function(argument)
-                if self._calls[shape] <= _WATCHED:
-                    return self._rehearse(argument, shape)
-                self.recordings[shape] = self._record(argument, tensors)
+                result, obstacles = self._rehearse(argument)
+                if obstacles:
+                    logging.getLogger(__name__).debug("Not recorded: %s", obstacles)
+                elif self._calls[shape] > _REHEARSED[0]:  # at once, while the caches are the same
+                    self.recordings[shape] = self._record(argument, tensors)
+                return result
             recording = self.recordings[shape]
             for own, given in zip(recording.inputs, tensors, strict=True):
                 own.copy_(given)
             recording.graph.replay()
         return recording.result
 
-    def _rehearse(self, argument: A, shape: Hashable) -> R:
+    def _rehearse(self, argument: A) -> tuple[R, list[str]]:
+        """A call as it would be recorded: its result, and what stands in the way."""
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream), fixed_shapes(), _waits() as waits:
             result = self._function(argument)
         torch.cuda.synchronize()
-        if self._calls[shape] == _WATCHED and (waits or not _has_room()):
-            self._refused.add(shape)
-            logging.getLogger(__name__).debug("Not replayed: %s", waits or "memory is short")
-        return result
+        # Recordings share a second set of working memory, beside that of plain calls.
+        has_room = gpu_memory(self._device)[0] > 3 * (torch.cuda.max_memory_allocated() - before)
+        return result, waits if has_room else ["too little memory"]
 
     def _record(self, argument: A, tensors: list[Tensor]) -> _Recording:
         graph, inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in tensors]
@@ -84,13 +88,6 @@ class Replay(Generic[A, R]):
         with collector_paused(), fixed_shapes() as held, capture:
             result = self._function(_refill(argument, iter(inputs)))
         return _Recording(graph, inputs, result, held)
-
-
-def _has_room() -> bool:
-    """Recordings share a second set of working memory, beside that of plain calls."""
-    used = torch.cuda.memory_allocated()
-    free = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - used
-    return free > 3 * (torch.cuda.max_memory_allocated() - used)
 
 
 @contextmanager
