@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from fsdet.engine.trainer import Trainer
+from tools.benchmark.arithmetic import at_peak
 from tools.benchmark.rows import Row
 from tools.benchmark.stock import stock_model, stock_stepper
 from tools.benchmark.timing import race, timed
@@ -36,8 +37,9 @@ def fine_tuning() -> Iterator[Row]:
 def base_training() -> Iterator[Row]:
     for model in ("r101", "small"):
         with workload(model, 400) as work:
-            theirs, ours = race(stock_step(work), work.stepper())
-        yield Row(f"Base training step, `{model}`, 400 px", STOCK, theirs, ours, 1.5)
+            theirs, ours = race(stock_step(work), step := work.stepper())
+            note = at_peak(step)
+        yield Row(f"Base training step, `{model}`, 400 px", STOCK, theirs, ours, 1.5, note=note)
 
 
 def prediction() -> Iterator[Row]:
@@ -47,7 +49,8 @@ def prediction() -> Iterator[Row]:
             stock = stock_model(work.cfg)
             share_weights(work, stock)
             theirs, ours = race(predicting(stock, work), predicting(work.model, work))
-        yield Row(f"Prediction, `{model}`, {size} px", STOCK, theirs, ours, 1.4)
+            note = at_peak(predicting(work.model, work))
+        yield Row(f"Prediction, `{model}`, {size} px", STOCK, theirs, ours, 1.4, note=note)
 
 
 def stock_step(work: Workload, mixed: bool = False) -> Callable[[], object]:
