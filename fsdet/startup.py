@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_FROZEN_AT_START = 1000  # at most: Python 3.12 counts a few hundred objects of its own
+
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
@@ -12,6 +14,9 @@ def quick_imports() -> Iterator[None]:
 
     Once imports stop, the collector works as ever. Nothing is kept from a full collection.
     """
+    if gc.get_freeze_count() > _FROZEN_AT_START:  # by the program, which this would undo
+        yield
+        return
     known = len(sys.modules)
 
     def promote(phase: str, info: dict[str, int]) -> None:

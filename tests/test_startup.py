@@ -13,7 +13,7 @@ import torch
 from fsdet.checkpoint.building import build_model, restore_model
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.startup import quick_imports
-from tests.tiny import tiny_config
+from tests.tiny import TINY, tiny_config
 
 
 def test_imports_start_no_full_collection_and_keep_no_garbage(tmp_path, monkeypatch):
@@ -104,3 +104,21 @@ def test_scoring_a_file_imports_only_what_it_uses(one_airplane):
 def test_a_name_is_escaped_where_the_terminal_lacks_its_letters(one_airplane, setting, shown):
     command = [sys.executable, "-m", "fsdet", "inspect", one_airplane[0]]
     assert shown.encode() in subprocess.check_output(command, env=os.environ | setting)
+
+
+def test_a_program_that_froze_its_objects_keeps_them_frozen(base_model):
+    code = f"""import gc, fsdet
+kept = [[] for _ in range(50_000)]
+gc.freeze()
+fsdet.Detector.load({str(base_model)!r})
+print(gc.get_freeze_count())"""
+    assert int(subprocess.check_output([sys.executable, "-c", code])) > 50_000
+
+
+def test_an_imported_modules_open_files_are_flushed(scenes, tmp_path):
+    (tmp_path / "noting.py").write_text(
+        f"knot = [open({str(tmp_path / 'note')!r}, 'w')]\nknot[0].write('kept')\nknot.append(knot)"
+    )
+    words = f"train --import {tmp_path}/noting.py --data {scenes} --out {tmp_path}/run {TINY}"
+    subprocess.check_call([sys.executable, "-m", "fsdet", *words.split(), "SOLVER.MAX_ITER", "1"])
+    assert (tmp_path / "note").read_text() == "kept"

@@ -1,8 +1,6 @@
 """What every program here does around its work: logging, and mistakes as one message."""
 
-import atexit
 import ctypes
-import gc
 import io
 import logging
 import platform
@@ -41,7 +39,6 @@ def run(work: Callable[[], object], program: str) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has, for any class name
     keep_freed_memory()
-    atexit.register(gc.freeze)  # else Python searches all of PyTorch for garbage as it exits
     try:
         with quick_imports():
             work()

@@ -1,6 +1,8 @@
 """The `fsdet` command line. It imports nothing heavy, so that `--help` is instant."""
 
 import argparse
+import atexit
+import gc
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -37,4 +39,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = arguments.parse(build_parser(), argv)
+    if not getattr(args, "imports", None):  # a user's objects may have files to close
+        atexit.register(gc.freeze)  # else Python searches all of PyTorch for garbage as it exits
     return launching.launch(args.run, args, f"fsdet {args.command}")
