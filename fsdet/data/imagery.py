@@ -1,7 +1,8 @@
 """Pixels: whole images and windows of large ones, as (height, width, 3) RGB bytes."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -26,6 +27,7 @@ from fsdet.errors import UserError
 Size = tuple[int, int]  # width and height
 
 LARGE_PIXELS = 5000**2  # a larger image is read by window, if its format allows
+_ONE_LARGE = threading.Lock()  # decoding takes several times the memory of its result
 
 
 def image_size(path: Path) -> Size:
@@ -161,6 +163,8 @@ def _is_windowed(path: Path) -> bool:
 
 @lru_cache(maxsize=4)
 def _decoded(path: Path, changed: tuple[int, int]) -> np.ndarray:
-    pixels = read_photo(path)
+    width, height = image_size(path)
+    with _ONE_LARGE if width * height > LARGE_PIXELS else nullcontext():
+        pixels = read_photo(path)
     pixels.flags.writeable = False
     return pixels

@@ -6,7 +6,7 @@ from itertools import chain, repeat
 import pytest
 from PIL import Image
 
-from fsdet.data import photos
+from fsdet.data import imagery, photos
 from fsdet.data.remembering import remembering
 from fsdet.errors import UserError
 from fsdet.inference import predictor
@@ -55,6 +55,22 @@ def test_the_last_image_is_opened_while_the_network_has_the_first(images, monkey
     detector = blob_detector(network)
     results = detector.run(list(map(detector.plan, images)))
     assert list(map(boxes_of, results)) == [[(number, 5, 40, 20)] for number in range(4)]
+
+
+def test_large_images_are_decoded_one_at_a_time(images, monkeypatch):
+    alone = threading.Lock()
+
+    def read_photo(path):
+        assert alone.acquire(blocking=False)
+        time.sleep(0.02)
+        alone.release()
+        return photos.read_photo(path)
+
+    monkeypatch.setattr(imagery, "read_photo", read_photo)
+    monkeypatch.setattr(imagery, "LARGE_PIXELS", 80 * 80)
+    monkeypatch.setattr(imagery, "has_driver", lambda _: False)
+    detector = blob_detector(Blobs())
+    assert len(list(detector.run(list(map(detector.plan, images))))) == 4
 
 
 def test_a_damaged_image_stops_the_run_in_its_turn_and_leaves_no_thread(images):
