@@ -69,7 +69,7 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     ),
     "0 or more": (
         lambda value: 0 <= value < math.inf,
-        """SEED SOLVER.MULTIPLIER.BACKBONE SOLVER.MULTIPLIER.RPN SOLVER.MULTIPLIER.BOX_HEAD
+        """SOLVER.MULTIPLIER.BACKBONE SOLVER.MULTIPLIER.RPN SOLVER.MULTIPLIER.BOX_HEAD
         SOLVER.MULTIPLIER.PREDICTOR SOLVER.WEIGHT_DECAY SOLVER.WARMUP_ITERS SOLVER.STEPS
         SOLVER.EPOCHS SOLVER.IMS_PER_FORWARD SOLVER.SCALE.PASSES INPUT.MIN_SIZE_TRAIN
         INPUT.MIN_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP CACHE.MEMORY_GB CACHE.DISK_GB
@@ -88,6 +88,7 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
         lambda value: 0 <= value < 1,
         "SOLVER.MOMENTUM MODEL.ROI_BOX_HEAD.DROPOUT DATALOADER.EMPTY_SHARE",
     ),
+    "from 0 to under 2 ** 63": (lambda value: 0 <= value < 2**63, "SEED"),
     "1 or more": (lambda value: value >= 1, "MODEL.LADCW.MAX_WEIGHT"),
 }
 

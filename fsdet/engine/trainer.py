@@ -82,8 +82,8 @@ class Trainer(TrainerBase):
         )
 
     def _accumulate_gradients(self) -> dict[str, Tensor]:
-        if "backbone" not in self.model.frozen:
-            torch.manual_seed(self._seed * 1_000_003 + self.iter)  # some trunks have dropout
+        if "backbone" not in self.model.frozen:  # some trunks have dropout
+            torch.manual_seed((self._seed * 1_000_003 + self.iter) % 2**64)
         with self._autocast():
             batch = self.feed.batch(self.iter)
         self.optimizer.zero_grad(set_to_none=not self.replay)  # a replay adds to the same tensors

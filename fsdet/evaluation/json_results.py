@@ -41,7 +41,7 @@ def read_json_results(path: Path, dataset: Dataset) -> Detections:
     batches, positions = Batches(partial(_convert, ids=_CocoIds(dataset)), "detection"), count(1)
 
     def take(item: dict[str, Any]) -> object:
-        if "score" in item and ("image_id" in item or "image" in item):
+        if "score" in item and _is_placed(item):
             batches.add(next(positions), item)
             return _TAKEN
         return item
@@ -55,6 +55,10 @@ def read_json_results(path: Path, dataset: Dataset) -> Detections:
     if len(detections := batches.finish()) > len(items):
         raise FileFault("a detection holds another; list each on its own")
     return detections
+
+
+def _is_placed(item: dict[str, Any]) -> bool:
+    return ("image_id" in item or "image" in item) and ("bbox" in item or "polygon" in item)
 
 
 class _CocoIds:

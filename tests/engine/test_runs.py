@@ -160,6 +160,7 @@ def test_a_bad_file_is_named_before_training(scenes, tmp_path, capsys, folder, d
             "trained with MODEL.BOXES upright",
         ),
         ("MODEL.WEIGHTS {base} --novel airplane,ship", "already knows ship"),
+        (f"SEED {2**63}", "SEED .* from 0 to under"),
         ("MODEL.DEVICE cuda:99", "no device cuda:99"),
     ],
 )
@@ -169,6 +170,13 @@ def test_a_mistake_is_one_message_before_training(
     assert fsdet(f"{train} --out {tmp_path}/run {words.format(base=base_model)}") == 2
     assert re.search(f"^fsdet train: error: .*{message}", capsys.readouterr().err.splitlines()[-1])
     assert not (tmp_path / "run").exists()
+
+
+def test_the_largest_seed_trains_and_adapts(train, scenes, tmp_path):
+    seed = f"SEED {2**63 - 1} SOLVER.MAX_ITER 2"
+    assert fsdet(f"{train} --novel airplane --out {tmp_path} {seed}") == 0
+    adapt = f"adapt --model {tmp_path}/model.pth --data {scenes} --shots 1 --out {tmp_path}/new"
+    assert fsdet(f"{adapt} {seed}") == 0
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

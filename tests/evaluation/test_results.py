@@ -64,6 +64,7 @@ def test_a_spreadsheet_sees_no_formula_and_keeps_leading_zeros(tmp_path):
         ("coco.json", "\ufeff" + coco(image_id="0")),
         ("coco.json", coco(image_id=0.0, category_id=3.0)),  # as from an array of floats
         ("coco.json", coco(segmentation={"size": [9, 9]}, attributes={"score": 1})),
+        ("coco.json", coco(source={"image": "b", "score": 1})),
         ("x.csv", HEADER + ROW),
         ("x.csv", f"\ufeffRun 1, May\n\n{HEADER.upper()},,,\n{ROW}\n".replace("\n", "\r\n")),
         ("x.csv", (HEADER + ROW).replace(",", ";").replace(".", ",")),
