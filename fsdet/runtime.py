@@ -1,6 +1,7 @@
 """The device and its arithmetic."""
 
 import logging
+import os
 from functools import cache
 
 import torch
@@ -35,10 +36,19 @@ def gpu_memory(device: torch.device) -> tuple[int, int]:
     return free + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device), total
 
 
+def is_fast_gpu(device: torch.device) -> bool:
+    """Whether graphs and fused kernels are wanted there. No GPU has run them, so users opt in."""
+    return device.type == "cuda" and os.environ.get("FSDET_FAST_GPU") == "1"
+
+
+def uses_triton(device: torch.device) -> bool:
+    return is_fast_gpu(device) and _has_triton(device)
+
+
 @cache
-def has_triton(device: torch.device) -> bool:
-    """Whether Triton runs there. It comes with PyTorch for CUDA, and needs a C compiler."""
-    if device.type != "cuda" or torch.cuda.get_device_capability(device) < (8, 0):
+def _has_triton(device: torch.device) -> bool:
+    """It comes with PyTorch for CUDA, and needs a C compiler."""
+    if torch.cuda.get_device_capability(device) < (8, 0):
         return False
     try:
         import triton

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from fsdet.geometry.kinds import BoxKind
 from fsdet.geometry.pyramid import Pyramid
-from fsdet.runtime import has_triton
+from fsdet.runtime import uses_triton
 
 
 def pool(
@@ -32,7 +32,7 @@ def pool(
     if len(boxes) == 0:
         return pyramid.table.new_zeros(shape)
     layout = pyramid.layout[:, assign_levels(kind.area(boxes), pyramid.strides[:levels])]
-    if has_triton(boxes.device) and not edge_to_edge:
+    if uses_triton(boxes.device) and not edge_to_edge:
         from fsdet.geometry import triton_kernels
 
         grids = layout.new_full((len(boxes), 2), samples)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms, box_area
 
-from fsdet.runtime import has_triton
+from fsdet.runtime import uses_triton
 
 
 def best_survivors(
@@ -21,7 +21,7 @@ def best_survivors(
     Returns:
         Indices by falling score, and whether each is a survivor rather than padding.
     """
-    if has_triton(hulls.device):
+    if uses_triton(hulls.device):
         from fsdet.geometry import triton_kernels
 
         kept = triton_kernels.survivors(hulls, (0, *accumulate(counts)), threshold, most)

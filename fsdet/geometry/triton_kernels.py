@@ -1,4 +1,4 @@
-"""Suppression and pooling as GPU kernels. Import this only where `runtime.has_triton`."""
+"""Suppression and pooling as GPU kernels. Import this only where `runtime.uses_triton`."""
 
 from itertools import pairwise
 from typing import Any

@@ -15,6 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from fsdet.modeling import winograd
 from fsdet.modeling.products import uses_onednn
 from fsdet.replay.fixed import hold, shapes_are_fixed
+from fsdet.runtime import is_fast_gpu
 
 _optimiser_steps = 0
 
@@ -29,7 +30,7 @@ def _count_step(*_: object) -> None:
 def _cudnn_fuses(conv: nn.Conv2d, x: Tensor) -> bool:
     """Its fused kernels are made for tensor cores, which take channels in eights."""
     is_plain = conv.groups == 1 and conv.in_channels % 8 == conv.out_channels % 8 == 0
-    return x.is_cuda and is_plain and torch.version.hip is None and cudnn.enabled
+    return is_fast_gpu(x.device) and is_plain and torch.version.hip is None and cudnn.enabled
 
 
 def _versions(*tensors: Tensor | None) -> list[tuple[int, int]]:

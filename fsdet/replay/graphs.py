@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from fsdet.collector import collector_paused
 from fsdet.replay.fixed import fixed_shapes
-from fsdet.runtime import gpu_memory
+from fsdet.runtime import gpu_memory, is_fast_gpu
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -26,7 +26,7 @@ _KNOWN_PACKAGES = {"fsdet", "torch", "torchvision", "detectron2", "timm"}
 def is_replayable(model: nn.Module) -> bool:
     """A replay skips Python, so it would freeze whatever a user's own module counts or draws."""
     packages = {type(module).__module__.partition(".")[0] for module in model.modules()}
-    return next(model.parameters()).is_cuda and packages <= _KNOWN_PACKAGES
+    return is_fast_gpu(next(model.parameters()).device) and packages <= _KNOWN_PACKAGES
 
 
 class _Recording(NamedTuple):

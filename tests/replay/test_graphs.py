@@ -20,6 +20,11 @@ pytestmark = needs_cuda
 SOLVER = "MODEL.DEVICE cuda  SOLVER.WARMUP_ITERS 0  SOLVER.BASE_LR 0.001  SURVEY.PERIOD 0"
 
 
+@pytest.fixture(autouse=True)
+def opted_in(monkeypatch):
+    monkeypatch.setenv("FSDET_FAST_GPU", "1")
+
+
 def trainer_for(case, options=""):
     files, own = CASES[case]
     cfg = tiny_config(files, f"{own} {SOLVER} {options}")

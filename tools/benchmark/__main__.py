@@ -17,6 +17,7 @@ import torch
 from fsdet.cli import console
 from fsdet.errors import UserError
 from fsdet.files import write_json
+from fsdet.runtime import choose_device, is_fast_gpu
 from tools.benchmark import gpu, oriented, upright
 from tools.benchmark.commands import (
     converting,
@@ -92,6 +93,7 @@ def run(groups: Sequence[str], bench: Bench, out: Path) -> None:
         "instructions": torch.backends.cpu.get_cpu_capability(),
         "threads": torch.get_num_threads(),
         "torch": str(torch.__version__),
+        "FSDET_FAST_GPU": is_fast_gpu(choose_device()),
     }
     rows, records, faults = [], [], []
     for group in groups:
