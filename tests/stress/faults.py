@@ -50,6 +50,7 @@ def run(command, fault=None, after=0.0):
 def _command(words, pipe):
     for descriptor in (1, 2):
         os.dup2(pipe.fileno(), descriptor)
+    sys.stdout = os.fdopen(1, "w")  # the old stream may take its descriptor for a file's
     sys.exit(main(words))
 
 
