@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -69,6 +70,8 @@ def from_first(value: T) -> T:
 @contextmanager
 def joined(meeting: str = "env://") -> Iterator[None]:
     """Join the workers that torchrun's `RANK`, `LOCAL_RANK` and `WORLD_SIZE` describe."""
+    # Imported later, its default arguments would keep the group, whose threads can abort the exit.
+    import_module("torch.distributed.nn")
     local = int(os.environ["LOCAL_RANK"])
     if local < torch.cuda.device_count():
         torch.cuda.set_device(local)

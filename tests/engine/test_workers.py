@@ -73,3 +73,14 @@ def test_a_worker_that_the_system_kills_is_named(monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     assert fsdet("train --data data --out out --num-gpus 2") == 2
     assert "Worker 1 was stopped by SIGKILL" in capsys.readouterr().err
+
+
+def test_a_worker_lets_go_of_its_group(tmp_path):
+    code = f"""import os, weakref, torch
+from fsdet import workers
+os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
+with workers.joined({(tmp_path / "meeting").as_uri()!r}):
+    group = weakref.ref(torch.distributed.group.WORLD)
+    import fsdet.api.training
+assert group() is None"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
