@@ -68,18 +68,30 @@ class Georeference:
         azimuths, _, metres = Geod(ellps="WGS84").inv(x1.tolist(), y1.tolist(), list(x2), list(y2))
         return np.array(metres), np.array(azimuths)
 
-    @cached_property
+    @property
     def metres(self) -> float:
         """The side of a square with the ground area of the central pixel."""
-        centre = np.full((2, 2), (self.width / 2, self.height / 2))
-        sides, azimuths = self.measure(centre, centre + np.eye(2))
+        sides, azimuths = self._central_pixel
         return math.sqrt(sides.prod() * abs(math.sin(math.radians(azimuths[1] - azimuths[0]))))
+
+    @property
+    def aspect(self) -> float:
+        """The central pixel's width on the ground, over its height."""
+        width, height = self._central_pixel[0].tolist()
+        return width / height
+
+    @cached_property
+    def _central_pixel(self) -> tuple[np.ndarray, np.ndarray]:
+        centre = np.full((2, 2), (self.width / 2, self.height / 2))
+        return self.measure(centre, centre + np.eye(2))
 
 
 @remembered
 def read_georeference(path: Path) -> Georeference | None:
     """From the file, or its world file and `.aux.xml`. None without both a CRS and a grid."""
     driver = driver_of(path)
+    if driver in ("PNG", "JPEG") and not _has_crs_file(path):
+        return None  # without the time that GDAL takes to load, and to open each photograph
     if not has_driver(driver):
         if driver == "JP2OpenJPEG" or (driver == "GTiff" and read_header(path).is_geotiff):
             log.warning("%s: any map coordinates go unread without GDAL's %s driver.", path, driver)
@@ -98,6 +110,14 @@ def read_georeference(path: Path) -> Georeference | None:
         return place if place.metres > 0 else None
     except ProjError:  # a site's own grid, which is tied to no place on Earth
         return None
+
+
+def _has_crs_file(path: Path) -> bool:
+    """Whether a PNG or JPEG has one of the side files from which GDAL takes its CRS."""
+    ends = (".aux.xml", ".aux", ".AUX", ".tab", ".TAB")
+    return any(
+        Path(f"{start}{end}").exists() for start in (path, path.with_suffix("")) for end in ends
+    )
 
 
 def require_georeference(path: Path, purpose: str) -> Georeference:

@@ -8,30 +8,27 @@ import numpy as np
 import shapely
 
 from fsdet.data.sources import Window
+from fsdet.data.transforms import Scale, along_axes
 
 MIN_INSIDE = 0.7  # the share of an object that makes it a tile's own
 
 
 class Tile(NamedTuple):
     window: Window  # in the scene's pixels
-    scale: float  # the model's pixels for each of the scene's
+    scale: tuple[float, float]  # the model's pixels for each of the scene's, along x and along y
     overlaps: tuple[int, int, int, int]  # shared with the next tile left, up, right and down
 
 
 def cut_tiles(
-    width: int, height: int, size: int, overlap: int, scales: Sequence[float]
+    width: int, height: int, size: int, overlap: int, scales: Sequence[Scale]
 ) -> list[Tile]:
     """Tiles of at most `size` pixels after scaling; 0 takes the scene whole."""
-    tiles = []
-    for scale in scales:
-        side = max(1, round(size / scale)) if size else max(width, height)
-        step = max(1, round((size - overlap) / scale)) if size else side
-        tiles += [
-            Tile(Window(x, y, min(side, width), min(side, height)), scale, (left, up, right, down))
-            for y, up, down in _spans(height, side, step)
-            for x, left, right in _spans(width, side, step)
-        ]
-    return tiles
+    return [
+        Tile(Window(x, y, columns, rows), (scale_x, scale_y), (left, up, right, down))
+        for scale_x, scale_y in map(along_axes, scales)
+        for y, rows, up, down in _spans(height, size, overlap, scale_y)
+        for x, columns, left, right in _spans(width, size, overlap, scale_x)
+    ]
 
 
 def tile_boxes(tiles: Sequence[Tile]) -> np.ndarray:
@@ -40,11 +37,13 @@ def tile_boxes(tiles: Sequence[Tile]) -> np.ndarray:
     return np.hstack([windows[:, :2], windows[:, :2] + windows[:, 2:]])
 
 
-def _spans(length: int, side: int, step: int) -> list[tuple[int, int, int]]:
-    """Each window's start, and its overlaps before and after. The last moves back to the edge."""
-    starts = [*range(0, length - side, step), max(0, length - side)]
+def _spans(length: int, size: int, overlap: int, scale: float) -> list[tuple[int, int, int, int]]:
+    """Each window's start, side, and overlaps before and after. The last moves back to the edge."""
+    side = min(max(1, round(size / scale)), length) if size else length
+    step = max(1, round((size - overlap) / scale))
+    starts = [*range(0, length - side, step), length - side]
     shared = [0, *(start + side - following for start, following in pairwise(starts)), 0]
-    return list(zip(starts, shared, shared[1:], strict=False))
+    return [(start, side, *ends) for start, ends in zip(starts, pairwise(shared), strict=True)]
 
 
 def share_out(polygons: np.ndarray, tiles: Sequence[Tile]) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -1,12 +1,14 @@
 """Resize, flip and turn an image together with its objects' corners."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+Scale: TypeAlias = float | tuple[float, float]  # for both axes, or along x and along y
 
 FLIPS = {
     "none": [(False, False)],
@@ -27,7 +29,7 @@ class View(NamedTuple):
 
 
 def show(
-    pixels: np.ndarray, points: np.ndarray, view: View, scale: float = 1.0
+    pixels: np.ndarray, points: np.ndarray, view: View, scale: Scale = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """(height, width, 3) pixels and (..., 2) points as `view` shows them, `scale` times as big."""
     height, width = pixels.shape[:2]
@@ -40,14 +42,19 @@ def show(
     return _turn(pixels, points, view.degrees) if view.degrees else (pixels, points)
 
 
-def shown_size(width: int, height: int, view: View, scale: float = 1.0) -> tuple[int, int]:
+def shown_size(width: int, height: int, view: View, scale: Scale = 1.0) -> tuple[int, int]:
     """The width and height that `show` resizes to. Sides round as in Detectron2."""
     if view.short_side:
         ratio = view.short_side / min(width, height)
         sides = width * ratio, height * ratio
         shrink = min(1, view.max_side / max(sides))
         width, height = (int(side * shrink + 0.5) for side in sides)
-    return max(1, round(width * scale)), max(1, round(height * scale))
+    scale_x, scale_y = along_axes(scale)
+    return max(1, round(width * scale_x)), max(1, round(height * scale_y))
+
+
+def along_axes(scale: Scale) -> tuple[float, float]:
+    return scale if isinstance(scale, tuple) else (scale, scale)
 
 
 def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -30,5 +30,16 @@ def scale_for(zoom: Zoom, path: Path | None) -> float:
     return next((usual for usual in (1.0, zoom.scale) if is_close(scale, usual)), scale)
 
 
+def scales_for(zoom: Zoom, path: Path | None) -> tuple[float, float]:
+    """`scale_for` along x and along y, which differ where pixels are not square on the ground.
+
+    The model's pixels then are square, and as many as `scale_for` alone would give.
+    """
+    scale, place = scale_for(zoom, path), read_georeference(path) if path else None
+    if place is None or is_close(place.aspect, 1):
+        return scale, scale
+    return scale * math.sqrt(place.aspect), scale / math.sqrt(place.aspect)
+
+
 def is_close(scale: float, other: float) -> bool:
     return abs(math.log(scale / other)) <= math.log(_CLOSE_ENOUGH)

@@ -13,7 +13,8 @@ from fsdet.data.imagery import check_header, has_bands
 from fsdet.data.photos import check_fits
 from fsdet.data.sources import array_size, is_rgb
 from fsdet.data.tiling import Tile, cut_tiles, tile_boxes
-from fsdet.data.zooms import is_close, scale_for
+from fsdet.data.transforms import View, shown_size
+from fsdet.data.zooms import Zoom, is_close, scale_for, scales_for
 from fsdet.errors import UserError
 
 MIN_SCALE, MAX_SCALE = 0.01, 16.0
@@ -64,14 +65,15 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
                 f"{name} would be resized {scale:.3g} times to find {wanted[0]}, and the limits "
                 f"are {MIN_SCALE:g} and {MAX_SCALE:g}. Check its resolution, or set --scale."
             )
-        scales = [scale * multiple for multiple in imagery.tile_scales]
+        scale_x, scale_y = scales_for(Zoom(scale), path)
+        scales = [(scale_x * multiple, scale_y * multiple) for multiple in imagery.tile_scales]
         if not imagery.tile_size:
-            check_fits(name, round(width * max(scales)), round(height * max(scales)))
+            check_fits(name, *shown_size(width, height, View(), max(scales)))
         needed = min(max(card.zooms[one].overlap for one in names), imagery.tile_size * 3 // 4)
         overlap = max(imagery.tile_overlap, needed)
         tiles = cut_tiles(width, height, imagery.tile_size, overlap, scales)
         if search.area is not None:
-            tiles = _near(tiles, search.area.buffer(overlap / min(scales)))
+            tiles = _near(tiles, search.area.buffer(overlap / np.min(scales)))
         passes.append(Pass(tiles, [i for i, one in enumerate(card.classes) if one in wanted]))
     return Plan(image, bands, search.area, passes)
 

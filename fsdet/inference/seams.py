@@ -30,7 +30,7 @@ def merge_tiles(
     """Each tile's detections, in the scene's pixels, as one set by falling score."""
     found = Found.join(parts)
     owners = np.repeat(np.arange(len(tiles)), [len(part.scores) for part in parts])
-    scales = np.array([tile.scale for tile in tiles])[owners, None]
+    scales = np.array([tile.scale for tile in tiles]).reshape(-1, 2)[owners]
     frames = tile_boxes(tiles)[owners]
     overlaps = np.array([tile.overlaps for tile in tiles]).reshape(-1, 4)[owners]
 
@@ -38,19 +38,21 @@ def merge_tiles(
     bounds = hulls(found.polygons)
     extents = np.tile(bounds[:, 2:] - bounds[:, :2], 2)
     gaps = (bounds - frames) * (1, 1, -1, -1)
-    margins = np.maximum(_MARGIN_PIXELS / scales, _MARGIN_SHARE * extents)
+    margins = np.maximum(_MARGIN_PIXELS / np.tile(scales, 2), _MARGIN_SHARE * extents)
     at_seam = (overlaps > 0) & (gaps < margins)
     room = overlaps - gaps - extents  # between the box and the next tile's edge
     # Clearly more room, or two tiles might each leave an object to the other.
     kept = ~(at_seam & (room > gaps.clip(min=0) + margins / 2)).any(axis=1)
 
     pieces = np.flatnonzero(kept & at_seam.any(axis=1))
-    for scale in np.unique(scales[pieces]):
-        rows = pieces[scales[pieces, 0] == scale]
+    for scale in np.unique(scales[pieces], axis=0):
+        rows = pieces[(scales[pieces] == scale).all(axis=1)]
+        squared = scale / scale[0]  # a box has right angles only in pixels that are square
         for group in _same_objects(found.take(rows), frames[rows], owners[rows], boxes):
             members = rows[group]
             best = members[found.scores[members].argmax()]
-            found.polygons[best] = _joined(found.polygons[members], frames[members], boxes)
+            seen = found.polygons[members] * squared, frames[members] * np.tile(squared, 2)
+            found.polygons[best] = _joined(*seen, boxes) / squared
             kept[members], owners[best] = members == best, -1 - best
 
     is_shared = (gaps < overlaps).any(axis=1) | (len({tile.scale for tile in tiles}) > 1)

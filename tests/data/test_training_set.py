@@ -55,7 +55,7 @@ def test_oriented_boxes_cover_their_objects_in_every_view_and_tile(tmp_path):
         "INPUT.ROTATIONS 8 INPUT.TILE.SIZE 160 INPUT.TILE.OVERLAP 100 INPUT.TILE.SCALES (1,0.5)"
     )
     data = TrainingSet(dataset, tiny_config("small oriented", options))
-    assert {tile.tile.scale for tile in data.tiles} == {1, 0.5}
+    assert {tile.tile.scale for tile in data.tiles} == {(1, 1), (0.5, 0.5)}
     for sample in data.draw(0, 60):
         inputs = data.load(sample)
         ((x, y, width, height, degrees),) = inputs["instances"].gt_boxes.tensor.tolist()

@@ -1,5 +1,6 @@
 """Which pixels the network is shown."""
 
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -7,7 +8,7 @@ from affine import Affine
 from PIL import Image
 
 from fsdet import Detector, Labels
-from fsdet.data.zooms import Zoom, scale_for
+from fsdet.data.zooms import Zoom, scale_for, scales_for
 from fsdet.errors import UserError
 from tests.inference.blobs import Blobs, blob_detector, boxes_of, paint
 from tests.rasters import GRID, ground, write_geojson, write_raster
@@ -30,7 +31,7 @@ def test_like_zooms_share_a_pass_with_the_larger_overlap():
     plan = blob_detector(zooms={"tank": Zoom(1.03, overlap=80)}).plan(paint(400, 100))
     ((tiles, classes),) = plan.passes
     assert ([tile.window.x for tile in tiles], classes) == ([0, 80, 160, 240], [0, 1])
-    assert {tile.scale for tile in tiles} == {1}
+    assert {tile.scale for tile in tiles} == {(1, 1)}
 
 
 @pytest.mark.parametrize(("metres", "scale"), [(0.25, 0.5), (0.51, 1), (1, 2), (1.48, 3)])
@@ -40,6 +41,29 @@ def test_ground_metres_decide_where_both_know_them(tmp_path, metres, scale):
     assert scale_for(Zoom(3), path) == 3
     Image.fromarray(SCENE).save(tmp_path / "a.png")
     assert scale_for(Zoom(3, 0.5), tmp_path / "a.png") == scale_for(Zoom(3, 0.5), None) == 3
+
+
+# On WGS 84 at 60 degrees north, a degree is 55,800 m eastwards and 111,412 m northwards.
+DEGREES = "EPSG:4326", Affine(1e-5, 0, 15, 0, -1e-5, 60)
+
+
+def test_pixels_that_are_not_square_on_the_ground_have_a_scale_for_each_axis(tmp_path):
+    path = write_raster(tmp_path / "a.tif", SCENE, *DEGREES)
+    assert scales_for(Zoom(1, 0.5), path) == pytest.approx((1.116, 2.228), rel=1e-3)
+    assert scales_for(Zoom(2), path) == pytest.approx((2**0.5, 2 * 2**0.5), rel=1e-3)
+    nearly = write_raster(tmp_path / "b.tif", SCENE, transform=GRID @ Affine.scale(1.03, 1))
+    assert scales_for(Zoom(1, 0.5), nearly) == scales_for(Zoom(1, 0.5), None) == (1, 1)
+
+
+@pytest.mark.parametrize("size", [0, 160])
+def test_a_turned_ship_in_degrees_keeps_its_shape_on_the_ground(tmp_path, size):
+    pixel = np.array([0.558, 1.11412])
+    ship = cv2.boxPoints(((170, 160), (240, 30), 40)) / pixel
+    scene = cv2.fillPoly(paint(600, 300), [(ship - 0.5).round().astype(np.int32)], (255, 0, 0))
+    detector = blob_detector(network := Blobs("oriented"), size)
+    (found,) = detector.predict(write_raster(tmp_path / "a.tif", scene, *DEGREES)).polygons
+    assert set(network.seen) == {(160, 160) if size else (424, 425)}
+    assert shapely.Polygon(found * pixel).hausdorff_distance(shapely.Polygon(ship * pixel)) < 3
 
 
 def test_a_scene_far_too_coarse_is_refused(tmp_path):
