@@ -96,9 +96,18 @@ class SparseRPN(nn.Module):
         if key not in self._anchors:
             if len(self._anchors) >= _SIZES_KEPT:
                 del self._anchors[next(iter(self._anchors))]
-            levels = self.anchor_generator([pyramid.level(i) for i in range(len(pyramid.shapes))])
-            self._anchors[key] = torch.cat([boxes.tensor for boxes in levels])
+            levels = zip(pyramid.shapes, self.anchor_generator.cell_anchors, strict=True)
+            self._anchors[key] = torch.cat(
+                [self._level_anchors(level, *parts) for level, parts in enumerate(levels)]
+            )
         return hold(self._anchors[key])
+
+    def _level_anchors(self, level: int, shape: tuple[int, int], cell: Tensor) -> Tensor:
+        """What the generator's own `forward` gives, which calls `meshgrid` in a way that warns."""
+        generator = self.anchor_generator
+        places = torch.cartesian_prod(*(torch.arange(side, device=cell.device) for side in shape))
+        centres = (places.flip(1) + generator.offset) * generator.strides[level]
+        return (centres.repeat(1, 2)[:, None] + cell).flatten(0, 1)
 
     def match_anchors(self, example: Example) -> Tensor:
         anchors, hulls = self.anchors(example.features), self.kind.hull(example.boxes)

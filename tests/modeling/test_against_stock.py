@@ -132,3 +132,11 @@ def test_prediction_follows_weights_that_training_or_loading_changed():
     assert best_score(ours) == pytest.approx(best_score(stock), abs=1e-6) != before
     ours.load_state_dict(untrained)
     assert best_score(ours) == before
+
+
+def test_anchors_are_the_generators_without_its_warning(monkeypatch):
+    model = tiny_model(tiny_config("small", "MODEL.ANCHOR_GENERATOR.OFFSET 0.5")).eval()
+    pyramid, first = model.extract(made_up_input(0)).features, model.proposal_generator
+    levels = first.anchor_generator([pyramid.level(i) for i in range(len(pyramid.shapes))])
+    monkeypatch.delattr(torch, "meshgrid")  # PyTorch warns only once in a process
+    assert torch.equal(first.anchors(pyramid), torch.cat([boxes.tensor for boxes in levels]))
