@@ -5,7 +5,6 @@ import io
 import logging
 import platform
 import sys
-import warnings
 from collections.abc import Callable
 
 from fsdet.errors import UserError
@@ -35,7 +34,6 @@ def run(work: Callable[[], object], program: str) -> int:
     for library in ("detectron2", "iopath", "fvcore"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", "torch.meshgrid")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr has, for any class name
     keep_freed_memory()
