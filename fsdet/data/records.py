@@ -53,6 +53,7 @@ class Dataset:
     boxes: BoxKindName = "upright"
     novel: tuple[str, ...] = ()  # set by a benchmark's split
     held_out: tuple[str, ...] = ()  # classes that the source has and this dataset leaves out
+    split: int | None = field(default=None, kw_only=True)  # a benchmark's, if its name gives one
     problems: list[Problem] = field(default_factory=list)
     category_ids: dict[int, str] = field(default_factory=dict)  # COCO's number for each class
     coverage: Coverage = "complete"  # partial: the images also hold objects without a label
