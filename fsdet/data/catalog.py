@@ -12,6 +12,7 @@ from fsdet.data.formats.base import ImageLabels
 from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.parsing import numbers
 from fsdet.data.gathering import keep_box_kind, lengthen_shared_ids
+from fsdet.data.names import class_key
 from fsdet.data.records import Annotation, BoxKindName, Dataset, Record
 from fsdet.data.registered import RegisteredName, parse_name, read_registered
 from fsdet.data.spelling import unify_spellings
@@ -20,15 +21,28 @@ from fsdet.errors import UserError
 from fsdet.geometry.oriented import to_polygons
 
 
-def register(name: str) -> None:
-    """Put a benchmark's name into the catalogs. Its files are read when it is first asked for."""
-    if name in DatasetCatalog:
+def register(name: str, classes: Sequence[str] = ()) -> None:
+    """Put a benchmark's name into the catalogs. Its files are read when it is first asked for.
+
+    Detectron2 matches classes by number. They are numbered as a model's `classes`, where those
+    are given, and else as surgery leaves them: the base classes, then the novel ones.
+    """
+    if is_users(name):
+        if classes:
+            raise UserError(f"{name} is your own. Number its classes where you register it.")
+        return
+    if name in DatasetCatalog and not classes:
         return
     if not (parsed := parse_name(name)):
         raise UserError(f"{name} is not the name of a benchmark, such as dior_trainval_base1.")
-    DatasetCatalog.register(name, lambda: _to_detectron2(parsed))
+    # A class keeps its first place, and takes the benchmark's spelling.
+    numbered = list({class_key(item): item for item in (*classes, *parsed.classes)}.values())
+    if name in DatasetCatalog:
+        DatasetCatalog.remove(name)
+        MetadataCatalog.remove(name)
+    DatasetCatalog.register(name, lambda: _to_detectron2(parsed, numbered))
     MetadataCatalog.get(name).set(
-        thing_classes=list(parsed.classes),
+        thing_classes=numbered,
         base_classes=[item for item in parsed.classes if item not in parsed.novel],
         novel_classes=[item for item in parsed.classes if item in parsed.novel],
         is_fsdet_benchmark=True,
@@ -69,15 +83,21 @@ def read(name: str, boxes: BoxKindName) -> Dataset:
     return unify_spellings(dataset, name)
 
 
-def _to_detectron2(name: RegisteredName) -> list[dict[str, Any]]:
+def _to_detectron2(name: RegisteredName, classes: list[str]) -> list[dict[str, Any]]:
     purpose: Purpose = "eval" if name.is_for_scoring else "train"
     dataset = read_registered(name, purpose, None, None, name.benchmark.boxes)
     dataset.refuse_fatal_problems()
-    positions = {item: position for position, item in enumerate(dataset.classes)}
+    positions = {item: position for position, item in enumerate(classes)}
 
     def numbered(annotation: Annotation) -> dict[str, Any]:
-        category_id = positions[annotation["name"]]
-        return {**annotation, "category_id": category_id, "bbox_mode": BoxMode.XYXY_ABS}
+        # A crowd is all that COCO has for an object that is neither a hit nor a miss.
+        is_crowd = annotation.get("ignore") or (annotation["difficult"] and name.is_for_scoring)
+        return {
+            **annotation,
+            "category_id": positions[annotation["name"]],
+            "bbox_mode": BoxMode.XYXY_ABS,
+            "iscrowd": int(bool(is_crowd)),
+        }
 
     return [
         {**record, "annotations": list(map(numbered, record["annotations"]))}

@@ -31,16 +31,16 @@ class RegisteredName:
     benchmark: Benchmark
     subset: str | None
     part: str | None  # which classes: base, novel or all
+    split: int | None
     novel: tuple[str, ...]  # the split's, in the benchmark's order
     shots: int | None
     seed: int | None  # None takes the published lists
 
     @property
     def classes(self) -> tuple[str, ...]:
-        if self.part == "novel":
-            return self.novel
-        left_out = self.novel if self.part == "base" else ()
-        return tuple(name for name in self.benchmark.classes if name not in left_out)
+        """The base classes, then the novel ones, as surgery numbers a model's."""
+        base = tuple(name for name in self.benchmark.classes if name not in self.novel)
+        return {"base": base, "novel": self.novel}.get(self.part or "", base + self.novel)
 
     @property
     def is_for_scoring(self) -> bool:
@@ -61,7 +61,9 @@ def parse_name(text: str) -> RegisteredName | None:
     novel = tuple(
         name for name in benchmark.classes if split and name in benchmark.splits[split - 1]
     )
-    return RegisteredName(text, benchmark, match["subset"], match["part"], novel, shots, seed)
+    return RegisteredName(
+        text, benchmark, match["subset"], match["part"], split, novel, shots, seed
+    )
 
 
 def datasets_root() -> Path:
@@ -81,7 +83,8 @@ def read_registered(
     reading_for = "train" if name.shots is not None and purpose == "inspect" else purpose
     dataset = _read_subset(name.benchmark, reading_for, name.subset or subset, images, boxes)
     dataset = replace(dataset, source=f"{name.text} in {dataset.source}")
-    dataset = replace(with_classes(dataset, name.benchmark.classes), novel=name.novel)
+    dataset = with_classes(dataset, replace(name, part="all").classes)
+    dataset = replace(dataset, novel=name.novel, split=name.split)
 
     # False alarms count on every test image, also on one that holds only other classes.
     left_out = set(dataset.classes) - set(name.classes)

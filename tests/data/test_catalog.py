@@ -1,11 +1,16 @@
 import pytest
+import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
-from detectron2.structures import BoxMode
+from detectron2.evaluation import COCOEvaluator
+from detectron2.structures import Boxes, BoxMode, Instances
 
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.checkpoint.surgery import randinit, with_classes
+from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.catalog import register
 from fsdet.data.loading import load_dataset
 from fsdet.errors import UserError
-from tests.data.samples import objects, write_voc
+from tests.data.samples import objects, voc_object, write_voc
 
 
 @pytest.fixture(autouse=True)
@@ -63,3 +68,34 @@ def test_a_users_wrong_class_number_is_named():
     register_own({"bbox": [1, 1, 2, 2], "bbox_mode": BoxMode.XYXY_ABS, "category_id": 2})
     with pytest.raises(UserError, match="record 0: category_id 2"):
         load_dataset("own", "train")
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_cocos_evaluator_agrees_with_a_models_class_numbers(
+    base_model, tmp_path, monkeypatch, given
+):
+    monkeypatch.setenv("DETECTRON2_DATASETS", str(tmp_path))
+    names = BENCHMARKS["nwpu"].classes
+    write_voc(tmp_path / "NWPU", {"a": names, "b": names}, trainval="a", test="b")
+    hard = voc_object("ship", (100, 10, 150, 50), "<difficult>1</difficult>")
+    path = tmp_path / "NWPU" / "Annotations" / "b.xml"
+    path.write_text(path.read_text().replace("</annotation>", f"{hard}</annotation>"))
+    base, model = load_dataset("nwpu_trainval_base1", "train"), ModelFile.load(base_model)
+    classes = randinit(with_classes(model, base.classes), base.held_out).classes
+    register(name := "nwpu_test_all1")
+    if given:
+        register(name, classes := ("hangar", *classes[::-1]))
+    assert given or load_dataset(name, "eval").classes == classes
+
+    (record,) = DatasetCatalog.get(name)
+    easy = [item for item in record["annotations"] if not item["difficult"]]
+    found = Instances(
+        (100, 200),
+        pred_boxes=Boxes(torch.tensor([item["bbox"] for item in easy])),
+        scores=torch.ones(len(easy)),
+        pred_classes=torch.tensor([classes.index(item["name"]) for item in easy]),
+    )
+    evaluator = COCOEvaluator(name, output_dir=str(tmp_path / "out"), use_fast_impl=False)
+    evaluator.reset()
+    evaluator.process([record], [{"instances": found}])
+    assert evaluator.evaluate()["bbox"]["AP"] == pytest.approx(100)

@@ -32,7 +32,7 @@ def test_a_split_chooses_classes():
     base, novel, both = (load_dataset(f"nwpu_{p}1", "train") for p in ("base", "novel", "all"))
     assert (len(base.classes), base.novel, ids(base)) == (7, (), ["a"])
     assert novel.classes == novel.novel == both.novel == NOVEL
-    assert both.classes == BENCHMARKS["nwpu"].classes
+    assert both.classes == base.classes + NOVEL
 
 
 def test_every_subset_has_the_benchmarks_classes_and_spelling():
