@@ -28,6 +28,7 @@ def test_scores_table_lists_classes_then_means_then_notes():
         "ship 1 0.0",
         "tank 0 -",
         "all 2 50.0",
+        "IoU is between upright boxes.",
         "The model lacks ship: their objects count as missed.",
     ]
 

@@ -1,5 +1,6 @@
 """Mistakes in the choices that predicting and scoring share."""
 
+import tempfile
 from pathlib import Path
 
 from fsdet.errors import UserError
@@ -13,3 +14,14 @@ def check_min_score(min_score: float | None) -> None:
 def check_area_layer(area: object, area_layer: str | None) -> None:
     if area_layer and not isinstance(area, str | Path):
         raise UserError("--area-layer names a layer of the file that --area gives.")
+
+
+def check_writable(folder: Path) -> None:
+    """Try a nameless file in `folder`, or where it would be made, before any long work."""
+    try:
+        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder."
+        ) from error

@@ -4,7 +4,7 @@ What needs pixels or a map is imported where it is used: most files are scored w
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,16 +12,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import shapely
 
-from fsdet.api.checks import check_area_layer, check_min_score
+from fsdet.api.checks import check_area_layer, check_min_score, check_writable
 from fsdet.data.names import class_key, index_by_key, resolve_names
-from fsdet.data.records import Dataset
+from fsdet.data.records import BoxKindName, Dataset
 from fsdet.errors import UserError
+from fsdet.evaluation.angles import detections_have_angles, labels_have_angles
 from fsdet.evaluation.areas import scored_ground, with_spare_images, within_areas
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName, metric_named
 from fsdet.evaluation.outcome import Outcome
 from fsdet.evaluation.results import read_results
 from fsdet.evaluation.scoring import summarise
+from fsdet.evaluation.splits import check_split
 from fsdet.evaluation.verdicts import judge
 from fsdet.files import refuse_existing
 
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_FILE_CONFUSION_FLOOR = 0.5  # a file may hold the faint detections that only AP wants
+LabelReader = Callable[[BoxKindName], Dataset]  # the same labels, as either kind of box
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,12 @@ class Evaluation:
             raise UserError(f"{self.out} is a file. --out is a folder, for report.html and more.")
         if self.out:
             refuse_existing(self.out, self.overwrite)
+            check_writable(self.out)
 
     def of_model(self, model: "Finder", dataset: Dataset) -> Outcome:
         card = model.card
         novel = resolve_names(self.novel, dataset.classes, dataset.source)
-        dataset, areas = self._prepare(dataset)
+        dataset, areas = self._prepare(for_model(card, dataset, novel))
         ground = {
             record["image_id"]: scored_ground(record, area, dataset.boxes)
             for record in dataset.records
@@ -77,23 +80,33 @@ class Evaluation:
         self._save(outcome, card.imagery)
         return outcome
 
-    def of_file(self, path: Path, dataset: Dataset, layer: str | None = None) -> Outcome:
-        """Without `min_score`, recall and precision count every detection in the file."""
+    def of_file(
+        self, path: Path, labels: Dataset | LabelReader, layer: str | None = None
+    ) -> Outcome:
+        """Without `min_score`, recall and precision count every detection in the file.
+
+        From a reader, the labels are oriented if both they and the detections have angles.
+        """
         if self.scale is not None:
             raise UserError(f"No model runs to score {path}. Leave --scale out.")
+        dataset = labels("upright") if callable(labels) else labels
+        detections = read_results(path, with_spare_images(dataset) if self.area else dataset, layer)
+        if callable(labels) and detections_have_angles(detections):
+            dataset = turned if labels_have_angles(turned := labels("oriented")) else dataset
         dataset, areas = self._prepare(dataset)
-        detections, dataset = self._within(areas, read_results(path, dataset, layer), dataset)
-        least, floor = self.min_score, None
+        detections, dataset = self._within(areas, detections, dataset)
+        least = self.min_score
         if least is None:
-            least, floor = float(detections.scores.min(initial=0)), _FILE_CONFUSION_FLOOR
+            least = float(detections.scores.min(initial=0))
         verdicts = judge(detections, dataset, self.metric)
         scores = summarise(verdicts, self.novel, thresholds=least)
-        outcome = Outcome(str(path), detections, verdicts, scores, floor)
+        outcome = Outcome(str(path), detections, verdicts, scores)
         self._save(outcome)
         return outcome
 
     def _prepare(self, dataset: Dataset) -> tuple[Dataset, dict[str, shapely.Geometry]]:
         """The data, and the area in pixels by the id of each image that it touches."""
+        log.info("Data: %s: %d images", dataset.source, len(dataset.records))
         dataset.log_problems()
         if self.area is None:
             return dataset, {}
@@ -133,6 +146,13 @@ class Evaluation:
         log.info("Report: %s", save_evaluation(self.out, outcome, as_seen))
 
 
+def for_model(card: "ModelCard", dataset: Dataset, novel: Sequence[str] = ()) -> Dataset:
+    """The labels as this model is scored on them. Naming the `novel` classes sets a split aside."""
+    if not novel:
+        check_split(card.name, card.classes, (*card.novel, *card.held_out), dataset)
+    return replace(dataset, boxes="upright") if card.boxes == "upright" else dataset
+
+
 def score_as_model(
     card: "ModelCard",
     detections: Detections,
@@ -142,6 +162,7 @@ def score_as_model(
     min_score: float | None = None,
 ) -> Outcome:
     """By a model's thresholds. The classes that it was taught, or has yet to be, are novel."""
+    dataset = for_model(card, dataset, novel)
     in_data = index_by_key(dataset.classes)
     awaited = [name for name in card.held_out if class_key(name) in in_data]
     thresholds = {
@@ -150,5 +171,23 @@ def score_as_model(
     }
     verdicts = judge(detections, dataset, metric, card.classes)
     counts = card.counts if any(card.counts.values()) else None
-    scores = summarise(verdicts, novel or (*card.novel, *awaited), counts, thresholds)
+    novel = novel or dataset.novel or (*card.novel, *awaited)
+    scores = summarise(verdicts, novel, counts, thresholds)
+    notes = list(scores.notes)
+    if trained_on := _images_trained_on(card, dataset):
+        notes.append(
+            f"The model trained on {trained_on:,} of these {len(dataset.records):,} images, "
+            "so expect less from it on others."
+        )
+    scores = replace(scores, notes=tuple(notes), trained_on=trained_on)
     return Outcome(card.name, detections, verdicts, scores)
+
+
+def _images_trained_on(card: "ModelCard", dataset: Dataset) -> int | None:
+    """None where the model does not record its images, or these are not at hand."""
+    from fsdet.data.image_checks import image_digest
+
+    paths, known = [Path(record["file_name"]) for record in dataset.records], set(card.trained_on)
+    if not known or not all(path.is_file() for path in paths):
+        return None
+    return sum(image_digest(path) in known for path in paths)

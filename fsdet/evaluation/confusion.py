@@ -10,7 +10,8 @@ from fsdet.data.records import Dataset
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.matching import UNMATCHED, coco_choices, match
 from fsdet.evaluation.overlap import overlaps_of_any_class
-from fsdet.evaluation.pairing import class_thresholds, line_up
+from fsdet.evaluation.pairing import class_thresholds
+from fsdet.evaluation.verdicts import Verdicts, judge
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,25 +29,37 @@ class ConfusionTable:
 def confusion_table(
     detections: Detections, dataset: Dataset, min_score: Mapping[str, float] | float = 0.5
 ) -> ConfusionTable:
-    """Count what each object was detected as, among the detections that reach `min_score`.
-
-    An object goes to its best-scoring detection of any class at IoU 0.5; a second one counts
-    as background. Difficult objects and crowds are left out, with the detections on them.
-    """
+    """Count what each object was detected as, among the detections that reach `min_score`."""
     # Naming the detected classes lets them differ from the data's, as a model's may.
     detected = list(dict.fromkeys(detections.classes.tolist()))
-    names, ranking, truth = line_up(detections, dataset, detected)
-    least = np.array(class_thresholds(min_score, names))
-    ranking = ranking[ranking.scores >= least[ranking.classes]]
-    overlaps = overlaps_of_any_class(ranking, truth, dataset.boxes)
-    matches = match(coco_choices(overlaps, truth), truth, len(ranking.classes))
-    matched = matches != UNMATCHED
+    return confusion_of(judge(detections, dataset, model_classes=detected), min_score)
+
+
+def confusion_of(verdicts: Verdicts, min_score: Mapping[str, float] | float) -> ConfusionTable:
+    """The diagonal is what recall counts, and the rest of a class's column its false alarms.
+
+    An object that was not found goes to its best-scoring false alarm of another class, at IoU 0.5.
+    """
+    names, ranking, truth = verdicts.names, verdicts.ranking, verdicts.truth
+    passes = ranking.scores >= np.array(class_thresholds(min_score, names))[ranking.classes]
+    is_missed = truth.required.copy()
+    is_missed[verdicts.matches[0, passes & verdicts.hits[0]]] = False
+    found, missed = truth[truth.required & ~is_missed], truth[is_missed]
+    wrong = ranking[passes & (verdicts.matches[0] == UNMATCHED)]
+
+    pairs = overlaps_of_any_class(wrong, missed, verdicts.dataset.boxes)
+    pairs = pairs[wrong.classes[pairs.detections] != missed.classes[pairs.objects]]
+    matches = match(coco_choices(pairs, missed), missed, len(wrong.classes))
+    is_mistaken = matches != UNMATCHED
 
     nothing = len(names)
-    detected_as = np.full(len(truth.classes), nothing)
-    detected_as[matches[matched]] = ranking.classes[matched]
+    taken_for = np.full(len(missed.classes), nothing)
+    taken_for[matches[is_mistaken]] = wrong.classes[is_mistaken]
     counts = np.zeros((nothing + 1, nothing + 1), dtype=int)
-    np.add.at(counts, (truth.classes[truth.required], detected_as[truth.required]), 1)
-    if has_background := dataset.coverage == "complete":
-        np.add.at(counts, (nothing, ranking.classes[~matched]), 1)
+    np.add.at(counts, (found.classes, found.classes), 1)
+    np.add.at(counts, (missed.classes, taken_for), 1)
+    if has_background := verdicts.dataset.coverage == "complete":
+        # Nobody looked for a class that only the detector has.
+        in_data = wrong.classes < len(verdicts.dataset.classes)
+        np.add.at(counts, (nothing, wrong.classes[~is_mistaken & in_data]), 1)
     return ConfusionTable(names, counts, has_background)

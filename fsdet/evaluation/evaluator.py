@@ -53,9 +53,9 @@ class FewShotEvaluator(DatasetEvaluator):
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for record, output in zip(inputs, outputs, strict=True):
-            self._parts.append(
-                detections_from_instances(record["image_id"], output["instances"], self._classes)
-            )
+            # Another loader's id, such as COCO's 4, may be the stem of a different image.
+            image = record.get("file_name") or record["image_id"]
+            self._parts.append(detections_from_instances(image, output["instances"], self._classes))
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         """`{"bbox": {"AP50": ..., "bAP50": ..., "AP50-ship": ...}}`, on the main process only."""

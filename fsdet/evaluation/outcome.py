@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from fsdet.evaluation.confusion import ConfusionTable, confusion_table
+from fsdet.evaluation.confusion import ConfusionTable, confusion_of
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.scores import Scores
 from fsdet.evaluation.verdicts import Verdicts
@@ -15,9 +15,7 @@ class Outcome:
     detections: Detections
     verdicts: Verdicts
     scores: Scores
-    confusion_floor: float | None = None  # a score that the confusion table takes as its threshold
 
     @cached_property
     def confusion(self) -> ConfusionTable:
-        least = self.scores.thresholds if self.confusion_floor is None else self.confusion_floor
-        return confusion_table(self.detections, self.verdicts.dataset, least)
+        return confusion_of(self.verdicts, self.scores.thresholds)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from fsdet.data.records import Coverage
+from fsdet.data.records import BoxKindName, Coverage
 from fsdet.evaluation.metrics import MetricName
 from fsdet.evaluation.tallies import Tally
 
@@ -27,6 +27,18 @@ class Scores:
     thresholds: dict[str, float] = field(default_factory=dict)
     tallies: dict[str, Tally] = field(default_factory=dict)
     best_thresholds: dict[str, float | None] = field(default_factory=dict)
+    boxes: BoxKindName = "upright"  # what IoU was measured between
+    drawn_upright: int = 0  # objects of oriented data without an angle, compared as upright boxes
+    left_out: int = 0  # detections past a cap, the model's or the metric's
+    trained_on: int | None = None  # scored images that the model trained on; None if not known
+
+    @property
+    def compared(self) -> str:
+        """A sentence on what IoU was measured between."""
+        if self.boxes == "upright":
+            return "IoU is between upright boxes."
+        rest = f", or upright boxes for the {self.drawn_upright:,} drawn without an angle"
+        return f"IoU is between oriented polygons{rest if self.drawn_upright else ''}."
 
     @property
     def classes(self) -> dict[str, float | None]:
@@ -65,7 +77,7 @@ class Scores:
             for measure in self.measures
             for group in ("all", *self.groups)
         }
-        result["classes"] = self.classes
+        result |= {"classes": self.classes, "metric": self.metric, "boxes": self.boxes}
         if self.tallies:
             result |= self.tally().to_json()
             result["at_thresholds"] = {
@@ -76,8 +88,12 @@ class Scores:
                     for name, tally in self.tallies.items()
                 },
             }
-        if self.coverage == "partial":
-            result["coverage"] = self.coverage
+        if self.coverage != "complete":
+            result["coverage"] = "partial"
+        if self.left_out:
+            result["detections_left_out"] = self.left_out
+        if self.trained_on is not None:
+            result["images_trained_on"] = self.trained_on
         if self.notes:
             result["notes"] = list(self.notes)
         return result

@@ -8,6 +8,7 @@ from fsdet.data.benchmarks import FAIR1M_UNSCORED
 from fsdet.data.long_tail import tail_classes
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import Dataset
+from fsdet.evaluation.angles import labels_have_angles
 from fsdet.evaluation.columns import places_in_groups
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import METRICS, MetricName, average_precision
@@ -60,15 +61,16 @@ def summarise(
 
     rules = METRICS[verdicts.metric]
     table = np.full((len(rules.iou_thresholds), len(names)), np.nan)
-    if dataset.coverage == "partial":
+    left_out = 0
+    if dataset.coverage != "complete":
         notes.append(_RECALL_ONLY)
     else:
         kept = _within_cap(verdicts, rules.max_detections)
         _fill_with_ap(table, verdicts, kept)
-        if not kept.all():
+        if left_out := int((~kept).sum()):
             notes.append(
                 f"{verdicts.metric} scores the best {rules.max_detections} detections of a class "
-                f"in an image, which left out {(~kept).sum():,}. voc07 and voc12 score them all."
+                f"in an image, which left out {left_out:,}. voc07 and voc12 score them all."
             )
     rows = {"AP50": table[0]}
     if len(table) > 1:
@@ -77,6 +79,7 @@ def summarise(
     least: dict[str, float] = {}
     if thresholds is not None:
         least = dict(zip(names, class_thresholds(thresholds, names), strict=True))
+    is_oriented, truth = labels_have_angles(dataset), verdicts.truth
     return Scores(
         verdicts.metric,
         measures={measure: _by_name(names, row) for measure, row in rows.items()},
@@ -88,6 +91,9 @@ def summarise(
         thresholds=least,
         tallies={name: verdicts.curves[name].tally(least[name]) for name in least},
         best_thresholds={name: verdicts.curves[name].best_threshold() for name in least},
+        boxes="oriented" if is_oriented else "upright",
+        drawn_upright=int((truth.hull_only & truth.required).sum()) if is_oriented else 0,
+        left_out=left_out,
     )
 
 

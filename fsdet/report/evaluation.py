@@ -14,7 +14,9 @@ from fsdet.report.tables import confusion_text
 def save_evaluation(folder: Path, outcome: Outcome, reader: WindowReader = read_window) -> Path:
     """Write the scores, detections, confusion table and report, and return the report's path."""
     write_json(folder / "scores.json", outcome.scores.to_json())
-    write_results(outcome.detections, folder / "detections.json")
+    # The file that was scored stays whole, with what lies outside an area.
+    if (detections := folder / "detections.json").resolve() != Path(outcome.source).resolve():
+        write_results(outcome.detections, detections)
     write_text(folder / "confusion.txt", confusion_text(outcome.confusion) + "\n")
     write_text(report := folder / "report.html", evaluation_page(outcome, reader))
     return report

@@ -9,6 +9,7 @@ from fsdet.evaluation.outcome import Outcome
 from fsdet.report import tables
 from fsdet.report.charts import Chart, precision_by_recall, recall_by_threshold
 from fsdet.report.crops import Crop, WindowReader, crop
+from fsdet.report.paths import without_absolute_paths
 
 _CROPS = 24  # of misses, and of false alarms
 
@@ -33,6 +34,7 @@ def evaluation_page(outcome: Outcome, read_window: WindowReader) -> str:
         "points": lambda points: " ".join(f"{x:.1f},{y:.1f}" for x, y in points),
         "centre": lambda box: "{:.0f}, {:.0f}".format(*np.mean(box, axis=0)),
         "file_name": lambda path: Path(path).name,
+        "shareable": without_absolute_paths,
     }
     return environment.get_template("evaluation.html").render(
         outcome=outcome,

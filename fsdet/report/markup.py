@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
+from fsdet.report.paths import without_absolute_paths
+
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -53,8 +55,12 @@ class Table:
 
 
 def _markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", " ".join(text.split()))
+    return _MARKDOWN.sub(r"\\\g<0>", _plain(text))
 
 
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(letter, letter) for letter in " ".join(text.split()))
+    return "".join(_LATEX.get(letter, letter) for letter in _plain(text))
+
+
+def _plain(text: str) -> str:
+    return " ".join(without_absolute_paths(text).split())

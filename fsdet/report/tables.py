@@ -32,7 +32,8 @@ def scores_table(scores: Scores) -> str:
             row += [threshold(scores.threshold(name)), *_rates(scores.tallies[name], is_complete)]
         for group, row in group_rows.items():
             row += ["", *_rates(scores.tally(group), is_complete)]
-    return _table(header, [*class_rows.values()], [*group_rows.values()], scores.notes)
+    notes = [scores.compared, *scores.notes]
+    return _table(header, [*class_rows.values()], [*group_rows.values()], notes)
 
 
 def comparison_table(columns: Mapping[str, Scores]) -> str:

@@ -30,3 +30,11 @@ def test_evaluator_scores_instances_by_class_name(kind, shape, boxes):
     }
     evaluator.reset()
     assert evaluator.evaluate()["bbox"]["AP50"] == 0
+
+
+def test_another_loaders_image_id_is_not_taken_for_a_stem():
+    evaluator = FewShotEvaluator(dataset_of({"1": [], "2": [thing("ship", BOX)]}), ["ship"])
+    one = {"pred_boxes": Boxes(torch.tensor([BOX])), "pred_classes": torch.tensor([0])}
+    found = Instances((99, 99), scores=torch.ones(1), **one)
+    evaluator.process([{"image_id": 1, "file_name": "/data/2.jpg"}], [{"instances": found}])
+    assert evaluator.evaluate()["bbox"]["AP50"] == pytest.approx(100)

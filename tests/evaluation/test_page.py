@@ -15,7 +15,9 @@ from lxml import html
 from PIL import Image
 
 from fsdet.api.evaluating import Evaluation
+from fsdet.errors import UserError
 from fsdet.evaluation.results import write_results
+from fsdet.report.markup import Table
 from tests.data.samples import voc_object, write, xml
 from tests.evaluation.helpers import dataset_of, detections_of, thing
 
@@ -147,3 +149,36 @@ def test_the_command_counts_a_whole_file_and_needs_no_torch(tmp_path):
     result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert (result["recall"], result["false_alarms_per_image"]) == (100, 1)
     assert (tmp_path / "out" / "report.html").is_file()
+
+
+@pytest.mark.parametrize(("here", "shown"), [(".", "my runs/"), ("elsewhere", "")])
+def test_no_report_shows_the_folders_above_its_files(tmp_path, monkeypatch, here, shown):
+    for name in ("my runs", "elsewhere"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / here)
+    folder = tmp_path / "my runs"
+    source = f"nwpu_test in {folder}/NWPU v2 (VOC, a/b), within {folder}/area.gpkg"
+    expected = f"nwpu_test in {shown}NWPU v2 (VOC, a/b), within {shown}area.gpkg"
+    page = report(folder, dataset=replace(DATASET, source=source))
+    assert texts(page, "//header/p/bdi") == [f"{shown}found.json", expected]
+    table = Table(
+        "AP", ["Cause"], [[f"No {folder}/a.jpg"]], [source, "a / b /c/c" + "c" * 300 + "/"]
+    )
+    for text in (table.latex(), table.markdown()):
+        assert f"No {shown}a.jpg" in text and expected[10:] in text and "a / b /c/c" in text
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_detecting(tmp_path):
+    (tmp_path / "file").touch()  # permissions would not stop root
+    with pytest.raises(UserError, match=r"Cannot write to .*report: Not a directory"):
+        Evaluation(out=tmp_path / "file" / "report")
+    Evaluation(out=tmp_path / "new" / "report")
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_scoring_a_reports_own_detections_leaves_them_as_they_are(tmp_path):
+    report(tmp_path)
+    path = tmp_path / "out" / "detections.json"
+    path.write_text(text := path.read_text().replace('"score"', '"note": 1, "score"'))
+    Evaluation(out=path.parent, overwrite=True).of_file(path, DATASET)
+    assert path.read_text() == text

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
+from fsdet.api.evaluating import Evaluation
 from fsdet.errors import UserError
 from fsdet.evaluation.confusion import confusion_table
 from fsdet.evaluation.detections import Detections
+from fsdet.evaluation.results import write_results
 from fsdet.evaluation.scoring import score
-from tests.evaluation.helpers import BOX, FAR, dataset_of, detections_of, thing
+from tests.evaluation.helpers import BOX, FAR, dataset_of, detections_of, random_case, thing
 
 TWO = dataset_of({"a": [thing("plane", BOX), thing("ship", FAR)]})
 PLANE = ("a", "plane", 0.9, BOX)
@@ -24,6 +26,8 @@ def test_json_has_base_novel_and_null_without_truth():
         "bAP50": 100,
         "nAP50": 0,
         "classes": {"plane": 100, "ship": 0, "tank": None},
+        "metric": "voc07",
+        "boxes": "upright",
     }
 
 
@@ -149,14 +153,30 @@ def test_confusion_counts_mistakes_misses_and_false_alarms():
     )
     detections = detections_of(
         PLANE,
-        ("a", "ship", 0.6, FAR),  # right, but outscored
+        ("a", "ship", 0.4, FAR),
         ("a", "tank", 0.8, FAR),
         ("b", "tank", 0.4, BOX),  # under the threshold
-        ("b", "plane", 0.9, FAR),  # on the difficult object
+        ("a", "tank", 0.95, BOX),  # outscores the plane's own detection, which is still right
+        ("b", "plane", 0.9, FAR),  # on a difficult object of another class
+        ("b", "tank", 0.9, FAR),  # and of its own
     )
     assert confusion_table(detections, dataset, 0.5).counts.tolist() == [
         [1, 0, 0, 0],
         [0, 0, 1, 0],
         [0, 0, 0, 1],
-        [0, 1, 0, 0],
+        [1, 0, 1, 0],
     ]
+
+
+@pytest.mark.parametrize("metric", ["voc07", "coco"])
+@pytest.mark.parametrize("boxes", ["upright", "oriented"])
+@pytest.mark.parametrize("min_score", [None, 0.3])
+def test_the_confusion_table_adds_up_to_the_headline(tmp_path, metric, boxes, min_score):
+    for seed in range(5):
+        detections, dataset = random_case(seed, boxes)
+        write_results(detections, tmp_path / "found.json")
+        outcome = Evaluation(metric, min_score=min_score).of_file(tmp_path / "found.json", dataset)
+        counts = outcome.confusion.counts
+        for c, tally in enumerate(outcome.scores.tallies.values()):
+            assert counts[c, c] == tally.found and counts[c].sum() == tally.objects
+            assert counts[:, c].sum() - counts[c, c] == tally.false_alarms

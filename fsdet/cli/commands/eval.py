@@ -1,8 +1,8 @@
 """Score a model, or a file of detections."""
 
 import json
-import logging
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,8 +12,6 @@ from fsdet.errors import UserError
 
 if TYPE_CHECKING:
     from fsdet.evaluation.outcome import Outcome
-
-log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -57,13 +55,13 @@ def run(args: Namespace) -> None:
         raise UserError("--predictions-layer names a layer of the file that --predictions gives.")
     names = "metric novel min_score area area_layer out overwrite scale bands"
     evaluation = Evaluation(**arguments.given(args, names))
-    detector = arguments.load_detector(args) if args.model else None
-    dataset = read_data(args, "eval", detector.boxes if detector else args.boxes)
-    log.info("Data: %s: %d images", dataset.source, len(dataset.records))
-    if detector:
-        outcome = evaluation.of_model(detector, dataset)
+    if args.model:
+        detector = arguments.load_detector(args)
+        outcome = evaluation.of_model(detector, read_data(args, "eval", detector.boxes))
     else:
-        outcome = evaluation.of_file(args.predictions, dataset, args.predictions_layer)
+        read = partial(read_data, args, "eval")
+        labels = read(args.boxes) if args.boxes else read
+        outcome = evaluation.of_file(args.predictions, labels, args.predictions_layer)
     print(_json(outcome, args.confusion) if args.json else _text(outcome, args.confusion))
 
 
