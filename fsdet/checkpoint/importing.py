@@ -9,8 +9,8 @@ from detectron2.config import CfgNode
 
 from fsdet.checkpoint.building import build_for, load_weights
 from fsdet.checkpoint.foreign import detectron, mmrotate, oriented_det
-from fsdet.checkpoint.foreign.base import Checkpoint
-from fsdet.checkpoint.foreign.licences import default_licence
+from fsdet.checkpoint.foreign.base import Checkpoint, set_image_size
+from fsdet.checkpoint.foreign.licences import default_licence, is_dota
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, is_model_file, set_classes
 from fsdet.checkpoint.tensor_files import read_tensor_file, weights_in
 from fsdet.config.loading import merge_options
@@ -49,6 +49,8 @@ def import_checkpoint(
     classes = _class_names(classes, converted.classes, len(weights[project.CLASSIFIER]) - 1, path)
 
     cfg, images = converted.config, converted.config.INPUT
+    if is_dota(classes) and images.MIN_SIZE_TEST:  # DOTA's scenes are always cut, never shrunk
+        set_image_size(cfg, [images.MIN_SIZE_TEST] * 2, is_tile=True)
     merge_options(cfg, options)
     # Fine-tuning sees images as prediction does, whatever augmentation base training had.
     images.MIN_SIZE_TRAIN, images.MAX_SIZE_TRAIN = (images.MIN_SIZE_TEST,), images.MAX_SIZE_TEST

@@ -1,5 +1,6 @@
 """What every project's converter gives back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,3 +41,13 @@ def prediction_settings(config_file: str | Path) -> CfgNode:
     for key in ("EVAL_PERIOD", "PRECISE_BN"):
         cfg.TEST[key] = defaults.TEST[key]
     return cfg
+
+
+def set_image_size(cfg: CfgNode, size: Sequence[float], is_tile: bool) -> None:
+    """A model trained on tiles knows objects at their own resolution, whatever an image's size."""
+    short, long = sorted(map(int, size))
+    if is_tile:
+        cfg.INPUT.TILE.SIZE, cfg.INPUT.TILE.OVERLAP = long, min(200, long // 2)
+        cfg.INPUT.MIN_SIZE_TEST = 0
+    else:
+        cfg.INPUT.TILE.SIZE, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST = 0, short, long

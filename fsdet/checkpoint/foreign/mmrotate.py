@@ -6,7 +6,7 @@ from detectron2.config import CfgNode
 
 from fsdet.checkpoint.building import PREDICTOR
 from fsdet.checkpoint.foreign import oriented_rcnn as shared
-from fsdet.checkpoint.foreign.base import Checkpoint, Converted
+from fsdet.checkpoint.foreign.base import Checkpoint, Converted, set_image_size
 from fsdet.checkpoint.foreign.python_config import parse_python
 from fsdet.checkpoint.foreign.settings import Settings, nested_values, read_settings
 from fsdet.config.loading import merge
@@ -141,7 +141,7 @@ def _set_imagery(cfg: CfgNode, settings: Settings, classes: Any) -> None:
     cfg.MODEL.PIXEL_STD = pixels.numbers("std", count=3)
     cfg.INPUT.FORMAT = "RGB" if is_rgb else "BGR"
     size = _step(data, size_key, settings.origin).numbers(size_key, count=2)
-    shared.set_image_size(cfg, size, shared.were_tiles(data, classes))
+    set_image_size(cfg, size, shared.were_tiles(data, classes))
 
 
 def _step(data: Any, key: str, origin: str) -> Settings:

@@ -6,7 +6,7 @@ from typing import Any
 
 from fsdet.checkpoint.building import PREDICTOR
 from fsdet.checkpoint.foreign import oriented_rcnn as shared
-from fsdet.checkpoint.foreign.base import Checkpoint, Converted
+from fsdet.checkpoint.foreign.base import Checkpoint, Converted, set_image_size
 from fsdet.checkpoint.foreign.settings import Settings, read_settings
 from fsdet.config.loading import merge
 from fsdet.errors import UserError
@@ -48,7 +48,7 @@ def convert(checkpoint: Checkpoint) -> Converted:
     is_tile = mode == "crop" or (
         mode == "fixed" and shared.were_tiles(settings.get("dataset", None), classes)
     )
-    shared.set_image_size(cfg, (side, side), is_tile)
+    set_image_size(cfg, (side, side), is_tile)
     return Converted(cfg, weights, classes)
 
 

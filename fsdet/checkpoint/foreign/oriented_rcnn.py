@@ -87,12 +87,3 @@ def were_tiles(data: Any, classes: Any) -> bool:
     """Whether training images were cut from scenes, by their classes or folders in `data`."""
     paths = (value for value in nested_values(data) if isinstance(value, str))
     return is_dota(classes) or any(re.search(r"split_|tile[ds]", path) for path in paths)
-
-
-def set_image_size(cfg: CfgNode, size: Sequence[float], is_tile: bool) -> None:
-    """A model trained on tiles knows objects at their own resolution, whatever an image's size."""
-    short, long = sorted(map(int, size))
-    if is_tile:
-        cfg.INPUT.TILE.SIZE, cfg.INPUT.TILE.OVERLAP = long, min(200, long // 2)
-    else:
-        cfg.INPUT.TILE.SIZE, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST = 0, short, long
