@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from fsdet.api.finder import Finder
     from fsdet.checkpoint.card import Imagery, ModelCard
     from fsdet.data.sources import Window
+    from fsdet.inference.planning import Search
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,9 @@ class Evaluation:
             check_writable(self.out)
 
     def of_model(self, model: "Finder", dataset: Dataset) -> Outcome:
-        card = model.card
+        from fsdet.inference.planning import Search
+
+        card, search = model.card, Search(scale=self.scale, bands=tuple(self.bands))
         novel = resolve_names(self.novel, dataset.classes, dataset.source)
         dataset, areas = self._prepare(for_model(card, dataset, novel))
         ground = {
@@ -76,7 +79,9 @@ class Evaluation:
             )
         detections = model.detect_dataset(dataset, self.scale, self.bands, ground)
         detections, dataset = self._within(areas, detections, dataset)
-        outcome = score_as_model(card, detections, dataset, self.metric, novel, self.min_score)
+        outcome = score_as_model(
+            card, detections, dataset, self.metric, novel, self.min_score, search
+        )
         self._save(outcome, card.imagery)
         return outcome
 
@@ -160,9 +165,16 @@ def score_as_model(
     metric: MetricName = "voc07",
     novel: Sequence[str] = (),
     min_score: float | None = None,
+    search: "Search | None" = None,
 ) -> Outcome:
-    """By a model's thresholds. The classes that it was taught, or has yet to be, are novel."""
-    dataset = for_model(card, dataset, novel)
+    """By a model's thresholds and cap. Classes that it was taught, or has yet to be, are novel.
+
+    `search` is how the detections were made, where that was not as the model would choose.
+    """
+    from fsdet.inference.caps import within_cap
+
+    dataset, count = for_model(card, dataset, novel), len(detections)
+    detections = within_cap(card, detections, dataset, search)
     in_data = index_by_key(dataset.classes)
     awaited = [name for name in card.held_out if class_key(name) in in_data]
     thresholds = {
@@ -174,12 +186,19 @@ def score_as_model(
     novel = novel or dataset.novel or (*card.novel, *awaited)
     scores = summarise(verdicts, novel, counts, thresholds)
     notes = list(scores.notes)
+    if past_cap := count - len(detections):
+        each = " for each of its tiles" if card.imagery.tile_size else ""
+        notes.append(
+            f"TEST.DETECTIONS_PER_IMAGE scores an image's best {card.max_detections:,} detections"
+            f"{each}, which left out {past_cap:,}. `predict` has no cap."
+        )
     if trained_on := _images_trained_on(card, dataset):
         notes.append(
             f"The model trained on {trained_on:,} of these {len(dataset.records):,} images, "
             "so expect less from it on others."
         )
-    scores = replace(scores, notes=tuple(notes), trained_on=trained_on)
+    left_out = scores.left_out + past_cap
+    scores = replace(scores, notes=tuple(notes), left_out=left_out, trained_on=trained_on)
     return Outcome(card.name, detections, verdicts, scores)
 
 

@@ -15,6 +15,7 @@ from fsdet.data.names import resolve_names
 from fsdet.data.records import BoxKindName, Dataset
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
+from fsdet.inference.caps import as_scored
 from fsdet.inference.journal import Journal
 from fsdet.inference.network import LoadedModel
 from fsdet.inference.planning import Plan, Search, plan_search
@@ -91,7 +92,7 @@ class Finder:
         check_min_score(min_score)
         names = [str(plan.image) if isinstance(plan.image, Path) else "" for plan in plans]
         floor = min(self.card.thresholds.values()) if min_score is None else min_score
-        for found in self._detect(plans, names, floor, journal):
+        for found in self._detect(self._predictor, plans, names, floor, journal):
             yield self.confident(found) if min_score is None else found
 
     def confident(self, found: Detections) -> Detections:
@@ -105,7 +106,7 @@ class Finder:
         bands: Sequence[int] = (),
         areas: Mapping[str, shapely.Geometry] | None = None,
     ) -> Detections:
-        """Every detection that scoring takes. `areas` are in pixels, by image id."""
+        """Every detection above the scoring floor. `areas` are in pixels, by image id."""
         dataset, digests = check_images(dataset, bands or self.card.imagery.bands_for)
         trained_on = set(self.card.trained_on)
         if seen := sum(digest in trained_on for digest in digests):
@@ -115,14 +116,22 @@ class Finder:
             self.plan(file, scale=scale, bands=bands, area=(areas or {}).get(name))
             for name, file in files.items()
         ]
-        return Detections.concatenate(self._detect(plans, files, self.card.scoring_floor, None))
+        predictor = Predictor(self._predictor.network, as_scored(self.card))
+        return Detections.concatenate(
+            self._detect(predictor, plans, files, self.card.scoring_floor, None)
+        )
 
     def _detect(
-        self, plans: Sequence[Plan], names: Iterable[str], floor: float, journal: Journal | None
+        self,
+        predictor: Predictor,
+        plans: Sequence[Plan],
+        names: Iterable[str],
+        floor: float,
+        journal: Journal | None,
     ) -> Iterator[Detections]:
         classes, total = np.array(self.classes), sum(plan.tile_count for plan in plans)
         with progress_bar(total=total, desc="Detecting", unit="tile") as bar:
-            results = self._predictor.run(plans, floor, journal, bar.update)
+            results = predictor.run(plans, floor, journal, bar.update)
             for name, (polygons, scores, places) in zip(names, results, strict=True):
                 images = np.full(len(scores), name)
                 yield Detections.from_columns(images, classes[places], scores, polygons)

@@ -46,6 +46,7 @@ class ModelCard:
     history: tuple[str, ...]  # where the weights came from, first step first
     licence: str  # of the weights that it started from
     trained_on: tuple[str, ...]  # digests of the images
+    max_detections: int = 0  # that scoring takes from an image, for each of its tiles; 0 takes all
 
     @property
     def classes(self) -> tuple[str, ...]:

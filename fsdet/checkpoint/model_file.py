@@ -76,13 +76,14 @@ class ModelFile:
                 bands=tuple(images.BANDS),
                 bands_of=images.BANDS_OF,
                 stretch=tuple(images.STRETCH),
-                crowd=max(100, cfg.MODEL.RPN.POST_NMS_TOPK_TEST // 5) if images.TILE.SIZE else 0,
+                crowd=max(100, cfg.MODEL.RPN.POST_NMS_TOPK_TEST // 5),
             ),
             scoring_floor=heads.SCORE_THRESH_TEST,
             nms_threshold=heads.NMS_THRESH_TEST,
             history=self.history,
             licence=self.licence,
             trained_on=self.trained_on,
+            max_detections=cfg.TEST.DETECTIONS_PER_IMAGE,
         )
 
     def save(self, path: Path, **extra: Any) -> None:

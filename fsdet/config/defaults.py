@@ -41,7 +41,7 @@ def add_fsdet_config(cfg: CfgNode) -> None:
     cfg.CACHE.GPU_SHARE = 0.5  # past that, a GPU keeps more until this share of it is in use
     cfg.CACHE.DISK_GB = 20.0  # in the output folder, for as long as the run lasts
 
-    cfg.TEST.DETECTIONS_PER_IMAGE = 2000  # for each tile; a car park holds more than 100
+    cfg.TEST.DETECTIONS_PER_IMAGE = 2000  # that scoring takes, a tile; `predict` has no cap
     cfg.TEST.MIN_SCORE = 0.4  # `predict`'s threshold, before AMECC's lift of novel classes
     cfg.TEST.METRIC = "voc07"  # for train_net.py: voc07, voc12 or coco
 

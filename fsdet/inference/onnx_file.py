@@ -18,12 +18,14 @@ from fsdet.files import atomic_write
 
 FORMAT_VERSION = 1
 _VERSION_KEY, _CARD_KEY = "fsdet_format", "fsdet_card"
+_CAP_KEY = "max_detections"  # beside the card, so that format 1's readers pass over it
 
 
 def write_exported(proto: onnx.ModelProto, card: ModelCard, path: Path) -> None:
     fields = asdict(card)
     del fields["name"]  # models get shared; folders stay
     metadata = {
+        _CAP_KEY: str(fields.pop("max_detections")),
         _VERSION_KEY: str(FORMAT_VERSION),
         _CARD_KEY: json.dumps(fields),
         "classes": json.dumps(card.classes),
@@ -53,7 +55,8 @@ def read_exported(path: Path) -> tuple[bytes, ModelCard]:
         )
     _refuse_outside_parts(proto, path)
     try:
-        return content, _card(json.loads(metadata[_CARD_KEY]), str(path))
+        card = _card(json.loads(metadata[_CARD_KEY]), str(path))
+        return content, _with_cap(card, metadata.get(_CAP_KEY))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UserError(f"{path} has damaged metadata. Export the model again.") from error
 
@@ -68,6 +71,15 @@ def _card(fields: dict[str, Any], name: str) -> ModelCard:
         zooms={name: Zoom(*card.zooms[name]) for name in card.classes},
         imagery=Imagery(**_with_tuples(fields["imagery"])),
     )
+
+
+def _with_cap(card: ModelCard, cap: str | None) -> ModelCard:
+    if cap is not None:
+        return replace(card, max_detections=int(cap))
+    if card.imagery.tile_size and not any(step.startswith("imported") for step in card.history):
+        return card
+    # The cap is then in the graph, and may be a paper's 100: a tile that fills it is crowded.
+    return replace(card, imagery=replace(card.imagery, crowd=100))
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

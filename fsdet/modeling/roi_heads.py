@@ -200,7 +200,10 @@ class FewShotROIHeads(nn.Module):
 
         A second pass refines the first one's boxes, and the score is the two's geometric mean.
         It also drops nested boxes, which a head trained on few objects gives often.
+
+        With a `floor`, all above it are kept. Without, Detectron2's threshold and cap hold.
         """
+        most = self.max_detections if floor is None else None
         floor = self.score_threshold if floor is None else floor
         if self.passes == 1:
             boxes, scores, classes = self.judge(example, proposals, floor)
@@ -210,7 +213,7 @@ class FewShotROIHeads(nn.Module):
             scores = (first * second).sqrt()
             boxes, scores, classes = (column[scores > floor] for column in (boxes, scores, classes))
         kept = best_shown(self.kind, boxes, scores, classes, example.size, self.nms_threshold)
-        kept = kept[: self.max_detections]
+        kept = kept[:most]
         kept = kept[(self.kind.sides(boxes[kept]) > 0).all(dim=1)]
         if self.passes == 2:
             kept = kept[~is_nested(self.kind, boxes[kept], classes[kept])]

@@ -12,6 +12,7 @@ from detectron2.data.transforms import ResizeShortestEdge
 from detectron2.modeling import build_model
 
 from fsdet import Detector
+from fsdet.checkpoint.importing import import_checkpoint
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.data.imagery import read_image
@@ -123,12 +124,25 @@ def test_an_imported_checkpoint_detects_the_same_and_adapts(scenes, tmp_path, pr
         inputs = {"image": torch.tensor(resized).permute(2, 0, 1), "height": 128, "width": 128}
         expected = stock([inputs])[0]["instances"]
     found = Detector.load(tmp_path / "ours.pth").predict(path, min_score=0.05)
-    assert len(expected) > 10
+    assert len(expected) > 10 and (project != "stock" or len(found) > len(expected) == 100)
+    found = found[:100]  # Detectron2's cap, which prediction does not keep
     assert found.classes.tolist() == [["ship", "tank", "court"][c] for c in expected.pred_classes]
     assert found.scores == pytest.approx(expected.scores.numpy(), abs=1e-5)
     assert hulls(found.polygons) == pytest.approx(expected.pred_boxes.tensor.numpy(), abs=1e-3)
     adapt = f"adapt --model {tmp_path}/ours.pth --data {scenes} --shots 1 --out {tmp_path}/run"
     assert fsdet(f"{adapt} SOLVER.MAX_ITER 2") == 0
+
+
+def test_a_detectron2_model_of_dotas_classes_does_not_shrink_a_scene(tmp_path):
+    (tmp_path / "config.yaml").write_text(STOCK_YAML)
+    cfg, keys = get_cfg(), ["MODEL.ROI_HEADS.NUM_CLASSES", "5"]
+    cfg.merge_from_file(str(tmp_path / "config.yaml"))
+    cfg.merge_from_list(keys)
+    torch.save({"model": build_model(cfg).state_dict()}, path := tmp_path / "theirs.pth")
+    dota = ["plane", "small-vehicle", "large-vehicle", "roundabout", "soccer-ball-field"]
+    for classes, expected in ((dota, (160, 0)), (list("abcde"), (0, 160))):
+        imagery = import_checkpoint(path, classes=classes).card().imagery
+        assert (imagery.tile_size, imagery.short_side) == expected
 
 
 @pytest.mark.parametrize("name", ["m.onnx", "m.PKL", "m.safetensors"])

@@ -43,7 +43,8 @@ def check_against_pytorch(cfg):
     model = lively_model(cfg)
     network = TorchNetwork(model, cfg.INPUT.FORMAT)
     cases = [(texture(*size), floor) for size in SIZES for floor in (None, 0.2, 1.0)]
-    expected = [model.detect(network.extract(tile), floor) for tile, floor in cases]
+    default = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST
+    expected = [model.detect(network.extract(tile), floor or default) for tile, floor in cases]
     assert len(expected[0][0]) >= 5
 
     proto = build_graph(model, cfg, "model")

@@ -35,6 +35,7 @@ def compare(model: ModelFile, detections: Path, image: Path) -> dict[str, float]
 
     detector = Detector(model, ["INPUT.MIN_SIZE_TEST", "0"])
     ours = detector.predict(image, min_score=detector.card.scoring_floor)
+    ours = ours[: detector.card.max_detections]  # the peer's cap, which prediction does not keep
     corners = to_polygons(boxes).numpy()[:, None]
     turns = [np.roll(ours.polygons, turn, axis=1) for turn in range(4)]
     pixels = np.min([np.abs(corners - turned).max(axis=(2, 3)) for turned in turns], axis=0)

@@ -29,9 +29,7 @@ def load_exported(path: Path, options: Sequence[str] = ()) -> LoadedModel:
     graph, card = read_exported(path)
     for key, text in option_pairs(options):
         card = _with_option(card, key, str(text))
-    if not (imagery := card.imagery).tile_size:
-        card = replace(card, imagery=replace(imagery, crowd=0))
-    elif imagery.tile_overlap > 0.75 * imagery.tile_size:
+    if (imagery := card.imagery).tile_size and imagery.tile_overlap > 0.75 * imagery.tile_size:
         raise UserError(
             f"INPUT.TILE.OVERLAP is {imagery.tile_overlap}, and must be at most three quarters "
             "of INPUT.TILE.SIZE."

@@ -57,9 +57,7 @@ def export(detector: Detector, out: Path, int8: Int8 | None = None) -> Compariso
     if int8:
         proto, parts, comparison = _quantised(proto, detector, int8)
         step = f"exported to ONNX with int8 in its {', '.join(parts)}"
-    cfg.INPUT.TILE.SIZE = 1  # the file keeps the limit on crowds that any tiles would have
-    imagery = replace(card.imagery, crowd=file.card(cfg).imagery.crowd)
-    write_exported(proto, replace(card, imagery=imagery, history=(*card.history, step)), out)
+    write_exported(proto, replace(card, history=(*card.history, step)), out)
     return comparison
 
 

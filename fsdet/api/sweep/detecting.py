@@ -18,6 +18,7 @@ from fsdet.checkpoint.model_file import ModelFile
 from fsdet.data.records import Record
 from fsdet.evaluation.detections import Detections
 from fsdet.files import atomic_write
+from fsdet.inference.caps import as_scored
 from fsdet.inference.network import Found
 from fsdet.inference.planning import Search, plan_search
 from fsdet.inference.predictor import Predictor
@@ -96,7 +97,7 @@ class Detection:
                 ensemble.clear()
 
     def _pass(self, runs: list[Run], ensemble: Ensemble, blocks: Sequence[int]) -> None:
-        predictor = Predictor(ensemble, card := ensemble.card, ensemble.starts)
+        predictor = Predictor(ensemble, card := as_scored(ensemble.card), ensemble.starts)
         wanted = sorted({block for run in runs for block in self.missing(run, blocks)})
         parts = [self.records[block : block + BLOCK] for block in wanted]
         images = [Path(record["file_name"]) for records in parts for record in records]

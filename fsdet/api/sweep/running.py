@@ -11,7 +11,7 @@ from fsdet.api.sweep.folder import check_folder, claim
 from fsdet.api.sweep.planning import Cell, Plan
 from fsdet.api.sweep.request import Sweep
 from fsdet.api.sweep.runs import Run, describe, train_runs
-from fsdet.api.sweep.scoring import result_of, score_cell, scores_path
+from fsdet.api.sweep.scoring import result_of, score_cell, scores_path, scoring_notes
 from fsdet.api.sweep.workers import Workers
 from fsdet.engine.run_folder import MODEL
 from fsdet.report.sweep_files import save_sweep
@@ -56,7 +56,7 @@ def run_plan(
         splits={split.name: list(split.novel) for split in plan.splits},
         metric=plan.sweep.metric,
         shots_from=_shots_from(plan.sweep),
-        notes=notes,
+        notes=notes + scoring_notes(plan, cells),
         source=plan.source,
         vary={key: list(values) for key, values in plan.sweep.vary.items()},
     )
