@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -46,6 +46,15 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     """Stop if `path` is a file, or a folder with something in it, unless `overwrite`."""
     if not overwrite and (path.is_file() or (path.is_dir() and any(path.iterdir()))):
         raise UserError(f"{path} exists. Choose another place, or pass --overwrite.")
+
+
+def refuse_replacing_input(path: Path, inputs: Iterable[Path | None]) -> None:
+    """Stop if `path` is one of the command's own `inputs`, by whatever name or link."""
+    for source in filter(None, inputs) if path.exists() else ():
+        if source.exists() and source.samefile(path):
+            raise UserError(
+                f"Writing {path} would replace the input {source}. Choose another --out."
+            )
 
 
 def refuse_resume_with_overwrite(resume: bool, overwrite: bool) -> None:

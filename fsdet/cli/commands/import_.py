@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fsdet.cli import arguments
-from fsdet.files import refuse_existing
+from fsdet.files import refuse_existing, refuse_replacing_input
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from fsdet.checkpoint.importing import import_checkpoint
 
+    refuse_replacing_input(args.out, [args.checkpoint, args.config_file])
     refuse_existing(args.out, args.overwrite)
     model = import_checkpoint(
         args.checkpoint, args.config_file, args.classes, args.licence, args.options
