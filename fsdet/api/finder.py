@@ -13,6 +13,7 @@ from fsdet.data.georeference import read_area
 from fsdet.data.image_checks import check_images
 from fsdet.data.names import resolve_names
 from fsdet.data.records import BoxKindName, Dataset
+from fsdet.data.stretch import asked_stretch
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.inference.caps import as_scored
@@ -49,6 +50,7 @@ class Finder:
         bands: Sequence[int] = (),
         area: Area | None = None,
         area_layer: str | None = None,
+        stretch: Sequence[float] = (),
     ) -> Detections:
         """What an image holds, in its own pixels and by falling score.
 
@@ -61,8 +63,11 @@ class Finder:
             bands: Red, green and blue, counted from 1, in place of the model's.
             area: A map layer, or a Shapely geometry in pixels, that holds the objects' centres.
             area_layer: Where that file has several.
+            stretch: The two values that become black and white, in an image of more than 8 bits,
+                in place of the model's stretch.
         """
-        (found,) = self.run([self.plan(image, classes, scale, bands, area, area_layer)], min_score)
+        plan = self.plan(image, classes, scale, bands, area, area_layer, stretch)
+        (found,) = self.run([plan], min_score)
         return found
 
     def plan(
@@ -73,6 +78,7 @@ class Finder:
         bands: Sequence[int] = (),
         area: Area | None = None,
         area_layer: str | None = None,
+        stretch: Sequence[float] = (),
     ) -> Plan:
         """The quick half of `predict`, which finds the mistakes."""
         image = image if isinstance(image, np.ndarray) else Path(image).expanduser()
@@ -83,7 +89,8 @@ class Finder:
             area = read_area(Path(area).expanduser(), image, area_layer)
         names = [classes] if isinstance(classes, str) else classes or ()
         wanted = resolve_names(names, self.classes, self.card.name)
-        return plan_search(self.card, image, Search(wanted, scale, tuple(bands), area))
+        search = Search(wanted, scale, tuple(bands), area, asked_stretch(stretch))
+        return plan_search(self.card, image, search)
 
     def run(
         self, plans: Sequence[Plan], min_score: float | None = None, journal: Journal | None = None
@@ -105,6 +112,7 @@ class Finder:
         scale: float | None = None,
         bands: Sequence[int] = (),
         areas: Mapping[str, shapely.Geometry] | None = None,
+        stretch: Sequence[float] = (),
     ) -> Detections:
         """Every detection above the scoring floor. `areas` are in pixels, by image id."""
         dataset, digests = check_images(dataset, bands or self.card.imagery.bands_for)
@@ -113,7 +121,7 @@ class Finder:
             log.warning("The model trained on %d of these %d images.", seen, len(digests))
         files = {record["image_id"]: record["file_name"] for record in dataset.records}
         plans = [
-            self.plan(file, scale=scale, bands=bands, area=(areas or {}).get(name))
+            self.plan(file, scale=scale, bands=bands, area=(areas or {}).get(name), stretch=stretch)
             for name, file in files.items()
         ]
         predictor = Predictor(self._predictor.network, as_scored(self.card))

@@ -28,11 +28,14 @@ def predict_to(
     bands: Sequence[int] = (),
     area: Path | None = None,
     area_layer: str | None = None,
+    stretch: Sequence[float] = (),
 ) -> Detections:
     """The keywords are those of `Detector.predict`."""
     check_min_score(min_score)
     card, images = detector.card, find_images(inputs, output.path)
-    plans = [detector.plan(image, classes, scale, bands, area, area_layer) for image in images]
+    plans = [
+        detector.plan(image, classes, scale, bands, area, area_layer, stretch) for image in images
+    ]
     if area and not any(plan.area for plan in plans):
         raise UserError(f"The area {area} touches none of the images.")
     pictures = output.prepare(images, card)
@@ -42,11 +45,12 @@ def predict_to(
     parts = []
     identity = _identity(detector, images, plans, (min_score, output.format, output.layer))
     with open_journal(output.journal, identity, output.resume) as journal:
+        output.begin(pictures.values())
         results = detector.run(plans, min_score, journal)
         for image, plan, found in zip(images, plans, results, strict=True):
             parts.append(found)
             if pictures:
-                write_picture(found, image, plan.bands, card, pictures[image])
+                write_picture(found, image, plan, card, pictures[image])
         detections = Detections.concatenate(parts)
         output.write(detections, images, card)
     return detections
@@ -60,6 +64,9 @@ def _identity(
     parts = {
         "model": (detector.card, detector.options, model.is_file() and stamp(model)),
         "images": [(image, list(map(stamp, files_of(image)))) for image in images],
-        "options": (options, [(p.bands, p.area and p.area.wkb, p.passes) for p in plans]),
+        "options": (
+            options,
+            [(p.bands, p.stretch, p.area and p.area.wkb, p.passes) for p in plans],
+        ),
     }
     return {name: hashlib.sha256(ascii(part).encode()).hexdigest() for name, part in parts.items()}

@@ -21,14 +21,25 @@ class Imagery:
     short_side: int  # each tile is resized to this; 0 keeps it as it is
     max_side: int
     bands: tuple[int, ...]  # of a raster, from 1, as red, green and blue; () follows its tags
-    stretch: tuple[float, float]  # the percentiles that become 0 and 255, in deeper imagery
+    stretch: tuple[float, ...]  # what becomes 0 and 255 in deeper imagery: a `Stretch`'s numbers
     crowd: int = 0  # a tile with this many objects is searched again in quarters; 0 never
     bands_of: int = 0  # how many the rasters had that `bands` were chosen from; 0 if not known
 
     def bands_for(self, image: Path | np.ndarray) -> tuple[int, ...]:
-        """The model's bands, unless the image is a plain grey or colour one, and they were not."""
+        """The model's bands, or () for a plain grey or colour image if they came from others.
+
+        Another sensor numbers its bands otherwise, so there they would swap colours unseen.
+        """
         count = band_count(image) if self.bands and self.bands_of else self.bands_of
-        return () if count != self.bands_of and count <= 3 else self.bands
+        if count == self.bands_of:
+            return self.bands
+        if count <= 3:
+            return ()
+        raise UserError(
+            f"The model takes bands {', '.join(map(str, self.bands))} of {self.bands_of}, and "
+            f"{image if isinstance(image, Path) else 'the array'} has {count}. "
+            "Say which to use with --bands."
+        )
 
 
 @dataclass(frozen=True)

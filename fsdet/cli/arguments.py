@@ -89,6 +89,24 @@ def add_bands(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--bands", type=bands, default=(), metavar="R,G,B", help=about)
 
 
+def add_stretch(parser: argparse.ArgumentParser) -> None:
+    def stretch(text: str) -> tuple[float, ...]:
+        from fsdet.data.stretch import Stretch
+
+        low, high = names(text)
+        if low.endswith("%") != high.endswith("%"):
+            raise ValueError(text)
+        return Stretch(float(low.rstrip("%")), float(high.rstrip("%")), not low.endswith("%"))
+
+    about = (
+        "the values that become black and white in imagery of more than 8 bits, or percentiles "
+        "as in 2%%,98%% (default: the model's)"
+    )
+    parser.add_argument("--stretch", type=stretch, default=(), metavar="LOW,HIGH", help=about)
+    # Else argparse takes decibels such as -25,0 for a flag.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+
+
 def add_scale(parser: argparse.ArgumentParser, default: str) -> None:
     about = f"enlarge the images X times (default: {default})"
     parser.add_argument("--scale", type=float, metavar="X", help=about)

@@ -1,4 +1,4 @@
-"""From bands of any number and depth to the RGB bytes that a model sees."""
+"""Which of a raster's bands a model sees, and which of its pixels show the ground."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from fsdet.errors import UserError
 
-STRETCH = (2.0, 98.0)  # percentiles
 _COLOURS = ("red", "green", "blue")
 
 
@@ -45,24 +44,14 @@ def holds_data(values: np.ndarray, nodata: Sequence[float | None] = ()) -> np.nd
     return valid
 
 
-def stretch_limits(samples: np.ndarray, stretch: Sequence[float]) -> np.ndarray:
-    """(2, bands): the values that become 0 and 255, from (bands, N) samples of a scene."""
-    if not samples.size:
-        return np.repeat([[0.0], [1.0]], len(samples), axis=1)
-    samples = samples.astype(float)
-    limits = np.percentile(samples, stretch, axis=1)
-    # A few ships on a flat sea lie wholly outside the percentiles.
-    return np.where(limits[0] < limits[1], limits, [samples.min(axis=1), samples.max(axis=1)])
+def is_transparency(alpha: np.ndarray, colours: np.ndarray) -> bool:
+    """Whether (N,) samples of a band that is tagged as alpha are that, by (bands, N) colours.
 
-
-def stretched(values: np.ndarray, limits: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """(bands, height, width) values as bytes, black where they are not `valid`."""
-    low, high = limits.astype(np.result_type(values.dtype, np.float32))[:, :, None, None]
-    with np.errstate(over="ignore", invalid="ignore"):  # nodata is often -3.4e38, or NaN
-        levels = values - low
-        levels *= 255 / np.where(high > low, high - low, 1)
-        levels += 0.5
-        return levels.clip(0, 255, out=levels).astype(np.uint8) * valid
+    GDAL tags any fourth band of bytes as alpha, and it is often near infrared.
+    """
+    if (shown := alpha[alpha > 0]).size:
+        return bool((shown == shown.max()).mean() > 0.5)  # most of what is shown is opaque
+    return bool((colours == colours[:, :1]).all())  # else it is water, which reflects no infrared
 
 
 def interleaved(planes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Where a raster's pixels lie on the ground, and map layers in those pixels."""
 
-import logging
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -9,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
+from shapely.affinity import translate
 
-from fsdet.data.layers import read_layer
-from fsdet.data.photos import read_header
+from fsdet.data.layers import read_layer, stated_crs
+from fsdet.data.photos import is_turned
 from fsdet.data.raster_files import (
-    INSTALL_MAPS,
     driver_of,
     gdal_session,
     has_driver,
+    is_plain_jpeg_2000,
     open_raster,
-    raster_parts,
 )
 from fsdet.data.remembering import remembered
 from fsdet.errors import UserError
@@ -27,15 +26,18 @@ if TYPE_CHECKING:
     from affine import Affine
     from pyproj import CRS, Transformer
 
-
-log = logging.getLogger(__name__)
-
 WGS84 = "EPSG:4326"
+
+_CRS_FILES = (".prj", ".PRJ", ".aux.xml", ".aux", ".AUX", ".tab", ".TAB")
+_NO_PLACE = "Use an image with a CRS and a geotransform, or with a world file and a .prj."
 
 
 @dataclass(frozen=True)
 class Georeference:
-    """Coordinates are always x first: easting or longitude."""
+    """Coordinates are always x first: easting or longitude.
+
+    The CRS may be of the Earth, of another body, or a site's own grid.
+    """
 
     crs: "CRS"
     transform: "Affine"  # from pixels, whose corners are whole numbers, to `crs`
@@ -56,16 +58,36 @@ class Georeference:
         def convert(points: np.ndarray) -> np.ndarray:
             placed = points if crs is None else reproject(points, crs, self.crs)
             with np.errstate(invalid="ignore"):
+                if self._turn:  # 160 degrees west is 200 east, if that is where the raster is
+                    turns = np.round((self._frame.centroid.x - placed[:, :1]) / self._turn)
+                    placed = placed + turns * (self._turn, 0)
                 return _apply(~self.transform, placed)
 
         return shapely.transform(geometries, convert)
 
-    def measure(self, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ground metres, and degrees clockwise from true north, between (N, 2) pixels."""
-        from pyproj import Geod
+    @property
+    def footprint(self) -> shapely.Geometry:
+        """Its ground in its own CRS, under each longitude that names that ground."""
+        return _repeated(self._frame, self._turn)
 
-        (x1, y1), (x2, y2) = (self.to_map(points, WGS84).T for points in (starts, ends))
-        azimuths, _, metres = Geod(ellps="WGS84").inv(x1.tolist(), y1.tolist(), list(x2), list(y2))
+    def converts_to(self, crs: Any) -> bool:
+        """False between two planets, or between a site's own grid and any other CRS."""
+        from pyproj.exceptions import ProjError
+
+        try:
+            _transformer(self.crs, self.crs if crs is None else crs)
+        except ProjError:
+            return False
+        return True
+
+    def measure(self, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Ground metres, and degrees clockwise from north, between (N, 2) pixels."""
+        if self._degrees is None:
+            east, north = (self.to_map(ends) - self.to_map(starts)).T
+            unit = self.crs.axis_info[0].unit_conversion_factor
+            return unit * np.hypot(east, north), np.degrees(np.arctan2(east, north))
+        (x1, y1), (x2, y2) = (self.to_map(points, self._degrees).T for points in (starts, ends))
+        azimuths, _, metres = self._degrees.get_geod().inv(*map(list, (x1, y1, x2, y2)))
         return np.array(metres), np.array(azimuths)
 
     @property
@@ -85,69 +107,128 @@ class Georeference:
         centre = np.full((2, 2), (self.width / 2, self.height / 2))
         return self.measure(centre, centre + np.eye(2))
 
+    @cached_property
+    def _frame(self) -> shapely.Polygon:
+        return shapely.transform(shapely.box(0, 0, self.width, self.height), self.to_map)
+
+    @cached_property
+    def _degrees(self) -> Any:
+        """Longitude and latitude on the body that it shows. None for a site's own grid."""
+        from pyproj import CRS
+        from pyproj.crs import GeographicCRS
+
+        if self.converts_to(WGS84):
+            return CRS(WGS84)
+        body = self.crs.geodetic_crs
+        return None if body is None else GeographicCRS(datum=body.datum)
+
+    @cached_property
+    def _turn(self) -> float:
+        """How far x goes once around the globe, or 0 where x does not come round."""
+        if self.crs.is_geographic or self._degrees is None:
+            return _turn_of(self.crs)
+        # A projection such as Mercator's gives back a corner beyond its edge a whole turn away.
+        corners = shapely.get_coordinates(self._frame)
+        back = reproject(reproject(corners, self.crs, self._degrees), self._degrees, self.crs)
+        across, down = np.abs(back - corners).max(axis=0).tolist()
+        return across if down < 1 and 1e6 < across < math.inf else 0.0
+
+
+def read_georeference(path: Path) -> Georeference | None:
+    """From the file, or its world file and `.prj` or `.aux.xml`. None without a CRS and a grid."""
+    return place if isinstance(place := _place_or_cure(path), Georeference) else None
+
+
+def require_georeference(path: Path, purpose: str, crs: Any = None) -> Georeference:
+    """`purpose` names what needs it, for the message, and `crs` is what that is in."""
+    if isinstance(place := _place_or_cure(path), str):
+        raise UserError(f"{path} has no map coordinates, which {purpose} needs. {place}")
+    if not place.converts_to(crs):
+        from pyproj import CRS
+
+        raise UserError(
+            f"{path} is in {place.crs.name}, which cannot be converted to {CRS(crs).name}, the "
+            f"CRS of {purpose}. Use a GeoPackage in the raster's own CRS."
+        )
+    return place
+
 
 @remembered
-def read_georeference(path: Path) -> Georeference | None:
-    """From the file, or its world file and `.aux.xml`. None without both a CRS and a grid."""
-    driver = driver_of(path)
-    if driver in ("PNG", "JPEG") and not _has_crs_file(path):
-        return None  # without the time that GDAL takes to load, and to open each photograph
-    if not has_driver(driver):
-        if driver == "JP2OpenJPEG" or (driver == "GTiff" and read_header(path).is_geotiff):
-            log.warning("%s: any map coordinates go unread without GDAL's %s driver.", path, driver)
-        return None
+def _place_or_cure(path: Path) -> Georeference | str:
+    driver, names = driver_of(path), (path, path.with_suffix(""))
+    if driver is None:
+        return "Save it as a GeoTIFF."
+    # Without the time that GDAL takes to load, and to open each photograph.
+    has_crs_file = any(Path(f"{name}{end}").exists() for name in names for end in _CRS_FILES)
+    if not has_crs_file and _cannot_hold_crs(path, driver):
+        return _NO_PLACE
     from pyproj import CRS
     from pyproj.exceptions import ProjError
 
     with gdal_session(path), open_raster(path) as raster:
-        if not raster.crs or raster.transform.is_identity or raster.transform.is_degenerate:
-            return None
-        crs = CRS.from_wkt(raster.crs.to_wkt())
-        place = Georeference(crs, raster.transform, raster.width, raster.height)
-    if driver == "JPEG" and read_header(path).is_turned:
-        return None  # the grid is of the pixels before they were turned
+        if raster.transform.is_identity or raster.transform.is_degenerate:
+            if raster.gcps[0] or raster.rpcs:
+                return f"Warp it by its control points or RPCs: gdalwarp {path} warped.tif"
+            return _NO_PLACE
+        text = raster.crs.to_wkt() if raster.crs else _prj_text(path)
+        grid = raster.transform, raster.width, raster.height
+    if is_turned(path):
+        return "Its world file is for the pixels as they are stored. Remove its orientation tag."
+    assign = f"Give it the right one: gdal_translate -a_srs EPSG:CODE {path} placed.tif"
     try:
-        return place if place.metres > 0 else None
-    except ProjError:  # a site's own grid, which is tied to no place on Earth
-        return None
+        if not text or (crs := stated_crs(CRS.from_wkt(text))) is None:
+            return f"It has a grid and no CRS. {assign}"
+        if (place := Georeference(crs, *grid)).metres > 0:
+            return place
+    except ProjError:
+        return f"Its CRS cannot be read. {assign}"
+    return f"Its grid lies outside its CRS, {crs.name}. {assign}"
 
 
-def _has_crs_file(path: Path) -> bool:
-    """Whether a PNG or JPEG has one of the side files from which GDAL takes its CRS."""
-    ends = (".aux.xml", ".aux", ".AUX", ".tab", ".TAB")
-    return any(
-        Path(f"{start}{end}").exists() for start in (path, path.with_suffix("")) for end in ends
-    )
+def _cannot_hold_crs(path: Path, driver: str) -> bool:
+    if driver == "JP2OpenJPEG":
+        return not has_driver(driver) and is_plain_jpeg_2000(path)
+    return driver in ("PNG", "JPEG")
 
 
-def require_georeference(path: Path, purpose: str) -> Georeference:
-    """`purpose` names what needs it, for the message."""
-    if place := read_georeference(path):
-        return place
-    if not has_driver("VRT"):
-        raise UserError(f"{purpose} needs map coordinates. {INSTALL_MAPS}.")
-    if driver_of(path):
-        raster_parts(path)  # names a missing driver
-    raise UserError(
-        f"{path} has no map coordinates, which {purpose} needs. Use an image with a CRS and a "
-        "geotransform; gdalwarp makes one from control points or RPCs."
-    )
+def _prj_text(path: Path) -> str:
+    """The CRS that Esri's programs keep beside a world file, and that GDAL does not look for."""
+    files = (file for end in _CRS_FILES[:2] if (file := path.with_suffix(end)).is_file())
+    return next((file.read_text("utf-8-sig", "replace").strip() for file in files), "")
 
 
 def read_area(path: Path, image: Path, layer: str | None = None) -> shapely.Geometry:
     """The part of `image` that a layer's polygons cover, in pixels. It may be empty."""
-    place = require_georeference(image, f"the area {path}")
     area = read_layer(path, layer, flag="--area-layer")
+    place = require_georeference(image, f"the area {path}", area.crs)
     shapes = shapely.make_valid(area.geometries[shapely.get_dimensions(area.geometries) == 2])
     if not len(shapes):
         raise UserError(f"{path} has no polygons, so it marks no area.")
     frame = shapely.box(0, 0, place.width, place.height)
     # Only the part near the scene is reprojected, in short edges, since long ones bend.
-    side = max(place.width, place.height)
-    around = shapely.get_coordinates(frame.buffer(side / 20).segmentize(side / 20))
-    near = shapely.box(*shapely.multipoints(place.to_map(around, area.crs)).bounds)
-    shape = shapely.union_all(shapely.intersection(shapes, near)).segmentize(near.length / 400)
-    return shapely.make_valid(place.to_pixels(shape, area.crs)).intersection(frame).buffer(0)
+    around = shapely.transform(frame.buffer(max(place.width, place.height) / 20), place.to_map)
+    crs = area.crs or place.crs
+    near = shapely.box(*_bounds_in(crs, around.bounds, place.crs))
+    shape = shapely.union_all(shapely.intersection(shapes, _repeated(near, _turn_of(crs))))
+    pixels = place.to_pixels(shapely.get_parts(shape.segmentize(near.length / 400)), area.crs)
+    return shapely.union_all(shapely.make_valid(pixels)).intersection(frame).buffer(0)
+
+
+def _bounds_in(target: "CRS", bounds: tuple, source: "CRS") -> tuple[float, float, float, float]:
+    """Bounds in another CRS. They take in a pole, and run on across the antimeridian."""
+    if target == source:
+        return bounds
+    west, south, east, north = _transformer(source, target).transform_bounds(*bounds)
+    return west, south, east + _turn_of(target) * (east < west), north
+
+
+def _turn_of(crs: "CRS") -> float:
+    """360 degrees in the units of a geographic CRS, and 0 for any other."""
+    return round(math.tau / crs.axis_info[0].unit_conversion_factor, 9) if crs.is_geographic else 0
+
+
+def _repeated(shape: shapely.Geometry, turn: float) -> shapely.Geometry:
+    return shapely.union_all([translate(shape, x) for x in (-turn, 0, turn)]) if turn else shape
 
 
 def reproject(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
@@ -159,8 +240,10 @@ def reproject(points: np.ndarray, source: Any, target: Any) -> np.ndarray:
 
 @lru_cache(maxsize=32)
 def _transformer(source: Any, target: Any) -> "Transformer":
-    from pyproj import Transformer
+    from pyproj import CRS, Transformer
 
+    if CRS(source).is_engineering and CRS(source) == target:  # PROJ refuses some, even so
+        return Transformer.from_pipeline("+proj=noop")
     return Transformer.from_crs(source, target, always_xy=True)
 
 

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from fsdet.data.bands import STRETCH
-from fsdet.data.photos import check_fits, read_header, read_photo
+from fsdet.data.photos import check_fits, is_turned, oriented, read_header, read_photo
 from fsdet.data.raster_files import (
-    INSTALL_MAPS,
     driver_of,
     gdal_session,
     has_driver,
+    is_plain_jpeg_2000,
     open_raster,
     raster_parts,
     stamp,
 )
-from fsdet.data.sources import ArraySource, RasterSource, Source, Window
+from fsdet.data.sources import ArraySource, RasterSource, Source, Window, alpha_band
+from fsdet.data.stretch import STRETCH
 from fsdet.data.transforms import resize
 from fsdet.errors import UserError
 
@@ -35,7 +35,9 @@ def image_size(path: Path) -> Size:
     driver = driver_of(path)
     if driver != "VRT":
         try:
-            return read_header(path)[:2]
+            header = read_header(path)
+            if header.orientation == 1 or header.is_turned or not _is_windowed(path):
+                return header.width, header.height
         except UserError:  # as with most TIFFs of many bands
             if driver in ("PNG", "JPEG") or not has_driver(driver):
                 raise
@@ -50,25 +52,40 @@ def has_bands(path: Path) -> bool:
 
 
 def band_count(image: Path | np.ndarray) -> int:
-    """Of an array or a raster, less a colour image's alpha; 0 where `bands` does not apply."""
+    """Of an array or a raster, less its transparency; 0 where `bands` does not apply."""
     if isinstance(image, np.ndarray):
         return np.atleast_3d(image).shape[2]
     if not has_bands(image):
         return 0
     with gdal_session(image), open_raster(image) as raster:
-        is_rgba = [tag.name for tag in raster.colorinterp] == ["red", "green", "blue", "alpha"]
-        return 3 if is_rgba else raster.count
+        return raster.count - bool(alpha_band(image, [tag.name for tag in raster.colorinterp]))
+
+
+def is_deep(image: Path | np.ndarray, bands: Sequence[int] = ()) -> bool:
+    """Whether `stretch` applies to the image, as it does to all but bytes and palettes."""
+    if isinstance(image, np.ndarray):
+        return image.dtype != np.uint8
+    if not _is_windowed(image):
+        return False
+    with closing(RasterSource(image, bands if has_bands(image) else ())) as source:
+        return source.is_deep
 
 
 def open_image(
     image: Path | np.ndarray, bands: Sequence[int] = (), stretch: Sequence[float] = STRETCH
 ) -> closing[Source]:
-    """For a `with` block. `bands` count from 1, and `stretch` is for more than 8 bits."""
+    """For a `with` block. `bands` count from 1, and `stretch` is for more than 8 bits.
+
+    `stretch` is two percentiles, or the numbers of a `Stretch`.
+    """
     if isinstance(image, np.ndarray):
         return closing(ArraySource(image, bands, stretch))
-    if _is_windowed(image):
-        return closing(RasterSource(image, bands if has_bands(image) else (), stretch))
-    return closing(ArraySource(_decoded(image, stamp(image))))
+    if not _is_windowed(image):
+        return closing(ArraySource(_decoded(image, stamp(image))))
+    bands = tuple(bands) if has_bands(image) else ()
+    if is_turned(image):
+        return closing(ArraySource(_turned(image, stamp(image), bands, tuple(stretch))))
+    return closing(RasterSource(image, bands, stretch))
 
 
 def check_header(path: Path, bands: Sequence[int] = ()) -> Size:
@@ -151,14 +168,15 @@ def _is_windowed(path: Path) -> bool:
         if has_driver(driver):
             return True
         raise
+    if driver == "JP2OpenJPEG" and not has_driver(driver) and not is_plain_jpeg_2000(path):
+        raster_parts(path)  # names the missing driver
     if header.is_deep:
-        if driver is None or not has_driver("VRT"):
-            cure = INSTALL_MAPS if driver else "Save it as a TIFF"
-            raise UserError(f"{path} has more than 8 bits a band. {cure}.")
+        if driver is None:
+            raise UserError(f"{path} has more than 8 bits a band. Save it as a TIFF.")
         return True
     is_small_photo = driver in ("PNG", "JPEG") and header.width * header.height <= LARGE_PIXELS
-    is_turned = header.is_turned and not header.is_geotiff
-    return header.is_streamable and not is_turned and not is_small_photo and has_driver(driver)
+    is_whole = header.is_turned or is_small_photo or not header.is_streamable
+    return not is_whole and has_driver(driver)
 
 
 @lru_cache(maxsize=4)
@@ -168,3 +186,15 @@ def _decoded(path: Path, changed: tuple[int, int]) -> np.ndarray:
         pixels = read_photo(path)
     pixels.flags.writeable = False
     return pixels
+
+
+@lru_cache(maxsize=4)
+def _turned(
+    path: Path, changed: tuple[int, int], bands: tuple[int, ...], stretch: tuple[float, ...]
+) -> np.ndarray:
+    """A TIFF that is too deep for Pillow, with the orientation that GDAL ignores."""
+    with closing(RasterSource(path, bands, stretch)) as source:
+        check_fits(path, source.width, source.height)
+        whole = Window(0, 0, source.width, source.height)
+        pixels = next(read_windows(source, [(whole, whole[2:])]))
+    return oriented(pixels, read_header(path).orientation)

@@ -1,14 +1,14 @@
 """Read a GeoJSON, GeoPackage or Shapefile, and nothing that it names."""
 
-import importlib.util
 import json
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from fsdet.data.raster_files import INSTALL_MAPS, has_driver
+from fsdet.data.raster_files import has_driver
 from fsdet.errors import UserError
 
 if TYPE_CHECKING:
@@ -26,18 +26,17 @@ class Layer(NamedTuple):
     crs: "CRS | None"
 
 
-def layer_names(path: Path) -> list[str]:
-    """The layers with geometry, which leaves out tables such as QGIS's styles."""
-    return _layer_names(_vetted(path), path)
+def list_layers(path: Path) -> dict[str, bool]:
+    """Whether each layer has geometry, which a table such as QGIS's styles has not."""
+    return _layers(_vetted(path), path)
 
 
 def read_layer(path: Path, layer: str | None = None, flag: str = "--layer") -> Layer:
     """The file's only layer, or the one named. `flag` is how the user names one."""
-    source = _vetted(path)
-    import pyogrio.raw
+    source, pyogrio = _vetted(path), load_pyogrio()
     from pyproj import CRS
 
-    names = _layer_names(source, path)
+    names = [name for name, has_shapes in _layers(source, path).items() if has_shapes]
     if not names:
         raise UserError(f"{path} has no layer with shapes.")
     if layer not in names and (layer is not None or len(names) > 1):
@@ -48,35 +47,38 @@ def read_layer(path: Path, layer: str | None = None, flag: str = "--layer") -> L
         about, ids, shapes, values = pyogrio.raw.read(
             source, layer=name, force_2d=True, return_fids=True, datetime_as_string=True
         )
-        crs = CRS.from_user_input(about["crs"]) if about["crs"] else None
+        crs = stated_crs(CRS.from_user_input(about["crs"])) if about["crs"] else None
     except (RuntimeError, UnicodeError) as error:
         raise UserError(f"{path} is not a readable map layer ({error}).") from error
-    if crs is not None and (crs.is_engineering or crs.name.startswith("Undefined")):
-        crs = None  # how a GeoPackage says that it has none
     columns = dict(zip(about["fields"].tolist(), values, strict=True))
     return Layer(name, shapely.from_wkb(shapes, on_invalid="fix"), ids, columns, crs)
 
 
-def _layer_names(source: str, path: Path) -> list[str]:
-    import pyogrio
+def stated_crs(crs: "CRS") -> "CRS | None":
+    """None for what a GeoPackage or a GeoTIFF holds in place of a CRS."""
+    name = crs.name.lower()
+    is_blank = crs.is_engineering and name.startswith(("unknown", "unnamed"))
+    return None if is_blank or name.startswith("undefined") else crs
 
+
+def load_pyogrio() -> ModuleType:
+    # rasterio goes first: outside an activated conda environment it finds PROJ's data quietly,
+    # whereas pyogrio prints an error on the way.
+    has_driver("GTiff")
+    import pyogrio.raw
+
+    return pyogrio
+
+
+def _layers(source: str, path: Path) -> dict[str, bool]:
     try:
-        return [name for name, geometry in pyogrio.list_layers(source) if geometry]
+        return {name: bool(geometry) for name, geometry in load_pyogrio().list_layers(source)}
     except RuntimeError as error:
         raise UserError(f"{path} is not a readable map layer ({error}).") from error
 
 
-def require_drivers(path: Path) -> None:
-    """Call before importing pyogrio to read or write `path`."""
-    # rasterio goes first: outside an activated conda environment it finds PROJ's data quietly,
-    # whereas pyogrio prints an error on the way.
-    if not has_driver("GTiff") or importlib.util.find_spec("pyogrio") is None:
-        raise UserError(f"{path} is a map layer. {INSTALL_MAPS}.")
-
-
 def _vetted(path: Path) -> str:
     """What to hand to GDAL so that it reads the file as the format that its suffix names."""
-    require_drivers(path)
     if not path.is_file():
         raise UserError(f"{path} does not exist, or is not a file.")
     suffix = path.suffix.lower()
@@ -89,7 +91,12 @@ def _vetted(path: Path) -> str:
     with path.open("rb") as stream:
         if suffix not in _SIGNATURES or not stream.read(16).startswith(_SIGNATURES[suffix]):
             raise UserError(f"{path} is not a GeoJSON, a GeoPackage or a Shapefile.")
-    return str(path.absolute())
+    name = str(path.absolute())
+    if not set(name) & set("!;?"):
+        return name
+    # pyogrio would split it as the address of an archive, but passes GDAL's own forms on.
+    quoted = name.replace("\\", "\\\\").replace('"', '\\"')
+    return f'GPKG:"{quoted}"' if suffix == ".gpkg" else f"/vsisubfile/0,{name}"
 
 
 def _refuse_links(members: list[tuple[str, Any]]) -> list[tuple[str, Any]]:

@@ -1,5 +1,7 @@
 """Ordinary 8-bit images, which Pillow decodes whole."""
 
+import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +18,13 @@ MAX_PIXELS = 30_000**2  # of an image that is held whole
 # Pillow would refuse even the header of a large scene. `check_fits` guards decoding.
 Image.MAX_IMAGE_PIXELS = MAX_SIDE**2
 
+# Pillow complains of TIFFs whose header alone it is asked for, and which GDAL then reads.
+logging.getLogger("PIL.TiffImagePlugin").addFilter(
+    lambda record: not record.getMessage().startswith("More samples per pixel")
+)
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin")
+
+DRAWN_BY = "fsdet detections"  # the Software tag of a picture on which boxes were drawn
 _GEO_KEYS = 34735  # the TIFF tag that makes a GeoTIFF
 _QUARTER_TURNS = (5, 6, 7, 8)  # of EXIF's orientations
 
@@ -24,9 +33,15 @@ class Header(NamedTuple):
     width: int  # as a viewer shows it
     height: int
     is_deep: bool  # more than 8 bits a band, which Pillow would cut off
-    is_turned: bool  # by an orientation tag, which GDAL ignores
+    orientation: int  # EXIF's, from 1 to 8, which GDAL ignores
     is_streamable: bool  # GDAL gives the same colours, without holding the whole image
     is_geotiff: bool
+    is_drawn_on: bool  # one of `predict`'s own pictures
+
+    @property
+    def is_turned(self) -> bool:
+        """Whether the orientation applies. A GeoTIFF's pixels must stay on their grid."""
+        return self.orientation in range(2, 9) and not self.is_geotiff
 
 
 @remembered
@@ -44,8 +59,29 @@ def read_header(path: Path) -> Header:
             or (image.format == "PNG" and ";16" in str(image.tile[0][3]))
         )
         is_streamable = image.mode not in ("1", "CMYK", "LAB") and "progressive" not in image.info
-        is_turned = orientation in range(2, 9)
-        return Header(width, height, is_deep, is_turned, is_streamable, _GEO_KEYS in tags)
+        is_drawn_on = tags.get(ExifTags.Base.Software) == DRAWN_BY or (
+            DRAWN_BY.encode() in image.info.get("exif", b"")
+        )
+        return Header(
+            width, height, is_deep, orientation, is_streamable, _GEO_KEYS in tags, is_drawn_on
+        )
+
+
+def is_turned(path: Path) -> bool:
+    """Whether an orientation tag makes the pixels that are read differ from those stored."""
+    return (header := _header_if_any(path)) is not None and header.is_turned
+
+
+def is_drawn_on(path: Path) -> bool:
+    """Whether the file is one of `predict`'s own pictures."""
+    return (header := _header_if_any(path)) is not None and header.is_drawn_on
+
+
+def _header_if_any(path: Path) -> Header | None:
+    try:
+        return read_header(path)
+    except UserError:  # a VRT, a TIFF of many bands, or a fault that reading it will name
+        return None
 
 
 def read_photo(path: Path) -> np.ndarray:
@@ -58,6 +94,14 @@ def read_photo(path: Path) -> np.ndarray:
             pixels = np.asarray(image.convert("RGBA"))
             return pixels[..., :3] * (pixels[..., 3:] > 0)
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """RGB bytes as they are stored, turned as an orientation tag asks."""
+    image = Image.fromarray(pixels)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(image, in_place=True)
+    return np.asarray(image)
 
 
 def check_fits(name: Path | str, width: int, height: int) -> None:

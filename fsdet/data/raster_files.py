@@ -4,7 +4,6 @@ GDAL follows what a file names, and takes any format for what it follows. So eac
 would reach is checked first, and is opened by the one driver that its first bytes call for.
 """
 
-import importlib.util
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,14 +11,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fsdet.data.vrt import vrt_sources
+from fsdet.data.vrt import changes_values, vrt_sources
 from fsdet.errors import UserError
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader
 
 MAX_SIDE = 200_000  # pixels
-INSTALL_MAPS = "Install the maps extra: pip install rasterio pyogrio pyproj"
 
 _SIGNATURES = {
     "GTiff": (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
@@ -27,6 +25,7 @@ _SIGNATURES = {
     "JPEG": (b"\xff\xd8\xff",),
     "JP2OpenJPEG": (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51\0"),
 }
+_JP2_MAP_BOXES = (b"uuid\xb1\x4b\xf8\xbd", b"gml.data")  # GeoJP2 and GMLJP2
 _SIDECARS = (".ovr", ".OVR", ".msk", ".MSK")  # overviews and masks
 _SETTINGS = {
     "GDAL_CACHEMAX": 64 * 2**20,  # by default it grows with the scene, to 5% of the memory
@@ -54,7 +53,7 @@ def driver_of(path: Path) -> str | None:
 
 @cache
 def has_driver(driver: str | None) -> bool:
-    if driver is None or importlib.util.find_spec("rasterio") is None:
+    if driver is None:
         return False
     import rasterio
 
@@ -90,6 +89,46 @@ def open_raster(path: Path) -> "DatasetReader":
     return raster
 
 
+def refuse_pages(raster: "DatasetReader", path: Path) -> None:
+    """Stop at a TIFF whose bands or dates are pages, of which only the first would be read."""
+    size = f"({raster.width}P x {raster.height}L"  # as GDAL describes a page
+    if (pages := sum(size in page for page in raster.tags(ns="SUBDATASETS").values())) > 1:
+        raise UserError(
+            f"{path} has {pages} pages of one size. Save them as the bands of one page, or take "
+            f"one: gdal_translate GTIFF_DIR:1:{path} page.tif"
+        )
+
+
+def bit_depth(raster: "DatasetReader", band: int) -> int:
+    """How many bits a band of bytes uses. A VRT that copies its sources' values has their depth."""
+    if bits := raster.tags(band, ns="IMAGE_STRUCTURE").get("NBITS"):
+        return min(int(bits), 8)
+    if raster.driver != "VRT":
+        return 8
+    return _copied_depth(path := Path(raster.name), stamp(path))
+
+
+@lru_cache(maxsize=256)
+def _copied_depth(vrt: Path, changed: tuple[int, int]) -> int:
+    """Of the first file behind it: the parts of a mosaic are alike."""
+    for part in raster_parts(vrt):
+        if driver_of(part) != "VRT":
+            with _open(part) as raster:
+                return bit_depth(raster, 1)
+        if changes_values(part):
+            break
+    return 8
+
+
+def is_plain_jpeg_2000(path: Path) -> bool:
+    """Whether it has 8 bits a band and no map coordinates, so that Pillow loses nothing of it."""
+    with path.open("rb") as stream:
+        start = stream.read(2**20)
+    # The first band's depth, less one, has a fixed place in the codestream's SIZ segment.
+    place = start.find(_SIGNATURES["JP2OpenJPEG"][1]) + 42
+    return start[place : place + 1] == b"\7" and not any(box in start for box in _JP2_MAP_BOXES)
+
+
 def raster_parts(path: Path) -> tuple[Path, ...]:
     """`path`, and every raster that GDAL may open for it. An unsafe one raises `UserError`."""
     return _checked_parts(path.absolute(), stamp(path))
@@ -112,8 +151,9 @@ def _named_by(path: Path) -> list[Path]:
     if driver is None:
         raise UserError(f"{path} is not a TIFF, JPEG 2000, PNG, JPEG or VRT. Convert or remove it.")
     if not has_driver(driver):
-        cure = "Install conda-forge's libgdal-jp2openjpeg" if has_driver("VRT") else INSTALL_MAPS
-        raise UserError(f"{path} needs rasterio with GDAL's {driver} driver. {cure}.")
+        raise UserError(
+            f"{path} needs GDAL's {driver} driver. Install conda-forge's libgdal-jp2openjpeg."
+        )
     named = [sidecar for end in _SIDECARS if (sidecar := Path(f"{path}{end}")).exists()]
     if driver == "VRT":
         return named + vrt_sources(path)

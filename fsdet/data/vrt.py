@@ -18,7 +18,11 @@ _ELEMENTS = """VRTDataset SRS GeoTransform Metadata MDI VRTRasterBand MaskBand O
     WorkingDataType Option SourceDataset Transformer ApproxTransformer MaxError BaseTransformer
     GenImgProjTransformer SrcGeoTransform SrcInvGeoTransform DstGeoTransform DstInvGeoTransform
     ReprojectTransformer ReprojectionTransformer SourceSRS TargetSRS Options BandList BandMapping
-    SrcNoDataReal SrcNoDataImag DstNoDataReal DstNoDataImag SrcAlphaBand DstAlphaBand Cutline"""
+    SrcNoDataReal SrcNoDataImag DstNoDataReal DstNoDataImag SrcAlphaBand DstAlphaBand Cutline
+    CutlineBlendDist SrcGCPTransformer GCPTransformer Order Reversed Refine MinimumGcps Tolerance
+    SrcTPSTransformer TPSTransformer SrcApproxErrorInPixel SrcHomographyTransformer Homography
+    HomographyTransformer SrcRPCTransformer RPCTransformer HeightOffset HeightScale PixErrThreshold
+    DEMPath DEMInterpolation DEMMissingValue DEMApplyVDatumShift DEMSRS"""
 _ATTRIBUTES = """rasterXSize rasterYSize dataAxisToSRSAxisMapping coordinateEpoch domain format key
     dataType band blockXSize blockYSize subClass resampling relativeToVRT shared name xOff yOff
     xSize ySize c1 c2 c3 c4 src dst Projection Id Info Pixel Line X Y Z"""
@@ -27,10 +31,7 @@ _SUBCLASSES = ("vrtsourcedrasterband", "vrtwarpeddataset", "vrtwarpedrasterband"
 
 def vrt_sources(path: Path) -> list[Path]:
     """The local files that a plain mosaic, band stack or warp reads. Any other VRT is refused."""
-    try:
-        tree = etree.parse(path, etree.XMLParser(resolve_entities=False, strip_cdata=False))
-    except etree.XMLSyntaxError as error:
-        raise UserError(f"{path} is not a readable image ({error.msg}).") from error
+    tree = _parsed(path)
     if tree.docinfo.doctype or tree.xpath("//processing-instruction()"):
         raise _refusal(path, "a DOCTYPE or a processing instruction")
     elements, attributes = set(_ELEMENTS.lower().split()), set(_ATTRIBUTES.lower().split())
@@ -50,7 +51,22 @@ def vrt_sources(path: Path) -> list[Path]:
             raise _refusal(path, f"the address {text}")
         if tag in ("sourcefilename", "sourcedataset"):
             sources.append(_source(path, text, given.get("relativetovrt", "0")))
+        if tag == "dempath":  # GDAL takes it as it stands, whatever its attributes
+            sources.append(_source(path, text, "0"))
     return list(dict.fromkeys(sources))
+
+
+def changes_values(path: Path) -> bool:
+    """Whether a VRT rescales its sources' values, or looks them up in a table."""
+    tags = {element.tag.lower() for element in _parsed(path).iter(etree.Element)}
+    return bool(tags & {"scaleratio", "exponent", "lut", "colortablecomponent"})
+
+
+def _parsed(path: Path) -> etree._ElementTree:
+    try:
+        return etree.parse(path, etree.XMLParser(resolve_entities=False, strip_cdata=False))
+    except etree.XMLSyntaxError as error:
+        raise UserError(f"{path} is not a readable image ({error.msg}).") from error
 
 
 def _source(path: Path, name: str, relative: str) -> Path:

@@ -1,5 +1,6 @@
 """Detections as labels, to be corrected in a labelling tool and fed in again."""
 
+import filecmp
 import logging
 import os
 from collections import defaultdict
@@ -53,7 +54,7 @@ def write_labels(
         label_format: One of `LABEL_FORMATS`.
         out: A folder; for COCO, also a .json.
     """
-    check_labels(list(sizes), classes, label_format)
+    check_labels(list(sizes), classes, label_format, out)
     images = _images(detections, sizes, classes)
     if label_format == "coco":
         path = out if out.suffix.lower() == ".json" else out / "annotations.json"
@@ -70,7 +71,9 @@ def write_labels(
     _link_images(images, out / "images")
 
 
-def check_labels(images: Sequence[str | Path], classes: Sequence[str], label_format: str) -> None:
+def check_labels(
+    images: Sequence[str | Path], classes: Sequence[str], label_format: str, out: Path
+) -> None:
     """Refuse what `write_labels` would, so that a caller can do so before it predicts."""
     if label_format not in LABEL_FORMATS:
         raise UserError(f"{label_format!r} is not one of {', '.join(LABEL_FORMATS)}.")
@@ -82,6 +85,18 @@ def check_labels(images: Sequence[str | Path], classes: Sequence[str], label_for
     for path in map(_absolute, images):
         if (twin := by_stem.setdefault(path.with_suffix(""), path)) != path:
             raise UserError(f"{twin} and {path} would share a label file. Rename one.")
+    for path, name in _names(list(by_stem.values())).items():
+        other = out / "images" / name
+        if other.is_file() and not other.is_symlink() and not filecmp.cmp(other, path):
+            raise UserError(
+                f"The labels of {path} would be read as those of {other}. Choose another --out."
+            )
+
+
+def _names(paths: Sequence[Path]) -> dict[Path, Path]:
+    """Each absolute path below the folder that holds them all."""
+    root = os.path.commonpath([path.parent for path in paths]) if paths else ""
+    return {path: path.relative_to(root) for path in paths}
 
 
 def _absolute(path: str | Path) -> Path:
@@ -101,10 +116,9 @@ def _images(
     paths = {_absolute(path): size for path, size in sizes.items()}
     if unknown := sorted(objects.keys() - paths.keys()):
         raise UserError(f"{unknown[0]} has detections, but its size was not given.")
-    root = os.path.commonpath([path.parent for path in paths]) if paths else ""
     return [
-        _Image(path, path.relative_to(root), size, objects.get(path, []))
-        for path, size in paths.items()
+        _Image(path, name, paths[path], objects.get(path, []))
+        for path, name in _names(list(paths)).items()
     ]
 
 
@@ -154,7 +168,7 @@ def _link_images(images: list[_Image], folder: Path) -> None:
     """Both formats expect the images beside the labels. A real file there is never replaced."""
     for image in images:
         link, target = folder / image.name, image.path.resolve()
-        if link.resolve() == target:
+        if link.resolve() == target or (link.is_file() and not link.is_symlink()):  # or a copy
             continue
         try:
             link.parent.mkdir(parents=True, exist_ok=True)

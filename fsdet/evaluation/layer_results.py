@@ -27,21 +27,22 @@ def read_layer_results(path: Path, dataset: Dataset, layer_name: str | None = No
     layer = read_layer(path, layer_name, flag="--predictions-layer")
     if not len(layer.ids):
         return Detections.from_rows([])
-    found, named = _in_map_coordinates(layer), None
+    found, shapes, named = _without_corners(layer), layer.geometries, None
     if all(found.images) and (in_data := names_a_record(found, dataset.records)).any():
         if others := sorted(set(found.images[~in_data].tolist())):
             log.warning("Not scored, for lack of labels: %s.", listing(others, 5))
-        found = found[in_data]
+        found, shapes = found[in_data], shapes[in_data]
         named = image_positions(found, dataset.records, dataset.source)
     parts = []
     for position, record in enumerate(dataset.records):
-        part = found if named is None else found[named == position]
-        if not len(part):
+        rows = np.arange(len(found)) if named is None else np.flatnonzero(named == position)
+        if not len(rows):
             continue
-        place = require_georeference(Path(record["file_name"]), f"scoring {path}")
-        pixels = place.to_pixels(shapely.multipoints(part.polygons), layer.crs)
-        polygons = shapely.get_coordinates(pixels).reshape(-1, 4, 2)
-        part = replace(part, images=np.full(len(part), record["image_id"]), polygons=polygons)
+        place = require_georeference(Path(record["file_name"]), f"the layer {path}", layer.crs)
+        polygons = _corners(place.to_pixels(shapes[rows], layer.crs), place.aspect)
+        part = replace(
+            found[rows], images=np.full(len(rows), record["image_id"]), polygons=polygons
+        )
         centres = polygons.mean(axis=1)
         on_image = ((centres >= 0) & (centres <= (place.width, place.height))).all(axis=1)
         parts.append(part[on_image] if named is None else part)
@@ -51,7 +52,7 @@ def read_layer_results(path: Path, dataset: Dataset, layer_name: str | None = No
     return detections
 
 
-def _in_map_coordinates(layer: Layer) -> Detections:
+def _without_corners(layer: Layer) -> Detections:
     columns = {name.lower(): values for name, values in layer.columns.items()}
     if not {"class", "score"} <= columns.keys():
         has = ", ".join(layer.columns) or "none"
@@ -69,7 +70,7 @@ def _in_map_coordinates(layer: Layer) -> Detections:
         np.where(_is_empty(images), "", images.astype(str)),
         columns["class"],
         numbers(columns["score"].tolist()),
-        _corners(layer.geometries),
+        np.zeros((len(layer.ids), 4, 2)),
     )
 
 
@@ -77,9 +78,19 @@ def _is_empty(cells: np.ndarray) -> np.ndarray:
     return np.array([cell in (None, "") or cell != cell for cell in cells.tolist()])  # or NaN
 
 
-def _corners(shapes: np.ndarray) -> np.ndarray:
-    """(N, 4, 2). A shape that was edited into other than four corners gives its rectangle."""
-    edited = shapely.get_num_coordinates(shapes) != 5
+def _corners(shapes: np.ndarray, aspect: float) -> np.ndarray:
+    """(N, 4, 2), of shapes in pixels that are `aspect` times as wide as high on the ground.
+
+    One that was edited, or cut at the antimeridian, gives its rectangle on the ground.
+    """
+    corners = np.full((len(shapes), 4, 2), np.inf)
+    points, owners = shapely.get_coordinates(shapes, return_index=True)
+    is_placed = ~np.isin(np.arange(len(shapes)), owners[~np.isfinite(points).all(axis=1)])
+    edited = is_placed & (shapely.get_num_coordinates(shapes) != 5)
+    squared = shapely.transform(shapes[edited], lambda points: points * (aspect, 1))
     shapes = shapes.copy()
-    shapes[edited] = shapely.oriented_envelope(shapes[edited])
-    return shapely.get_coordinates(shapes).reshape(-1, 5, 2)[:, :4]
+    shapes[edited] = shapely.transform(
+        shapely.oriented_envelope(squared), lambda points: points / (aspect, 1)
+    )
+    corners[is_placed] = shapely.get_coordinates(shapes[is_placed]).reshape(-1, 5, 2)[:, :4]
+    return corners

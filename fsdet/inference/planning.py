@@ -9,9 +9,10 @@ import numpy as np
 import shapely
 
 from fsdet.checkpoint.card import ModelCard
-from fsdet.data.imagery import check_header, has_bands
+from fsdet.data.imagery import check_header, has_bands, is_deep
 from fsdet.data.photos import check_fits
 from fsdet.data.sources import array_size, is_rgb
+from fsdet.data.stretch import Stretch
 from fsdet.data.tiling import Tile, cut_tiles, tile_boxes
 from fsdet.data.transforms import View, shown_size
 from fsdet.data.zooms import Zoom, is_close, scale_for, scales_for
@@ -28,6 +29,7 @@ class Search:
     scale: float | None = None  # the model's pixels for each of the image's, for every class
     bands: tuple[int, ...] = ()
     area: shapely.Geometry | None = None  # in pixels; an object counts if its centre is within
+    stretch: Stretch | None = None
 
 
 class Pass(NamedTuple):
@@ -40,6 +42,7 @@ class Plan(NamedTuple):
     bands: tuple[int, ...]
     area: shapely.Geometry | None
     passes: list[Pass]
+    stretch: tuple[float, ...]
 
     @property
     def tile_count(self) -> int:
@@ -55,6 +58,8 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
         path, name, (width, height) = None, "The array", array_size(image)
     if search.bands and not (has_bands(image) if isinstance(image, Path) else not is_rgb(image)):
         raise UserError(f"{name} is always read in its own colours. Leave --bands out.")
+    if search.stretch and not is_deep(image, bands):
+        raise UserError(f"{name} has 8-bit colours, which are not stretched. Leave --stretch out.")
 
     passes = []
     for scale, names in _classes_by_scale(card, path, search.scale).items():
@@ -75,7 +80,7 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
         if search.area is not None:
             tiles = _near(tiles, search.area.buffer(overlap / np.min(scales)))
         passes.append(Pass(tiles, [i for i, one in enumerate(card.classes) if one in wanted]))
-    return Plan(image, bands, search.area, passes)
+    return Plan(image, bands, search.area, passes, search.stretch or imagery.stretch)
 
 
 def _classes_by_scale(

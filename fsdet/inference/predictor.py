@@ -85,7 +85,7 @@ class Predictor:
         imagery = self.card.imagery
         view = View(imagery.short_side, imagery.max_side)
         wanted = [(tile.window, shown_size(*tile.window[2:], view, tile.scale)) for tile in tiles]
-        with open_image(plan.image, plan.bands, imagery.stretch) as source:
+        with open_image(plan.image, plan.bands, plan.stretch) as source:
             yield from read_windows(source, wanted)
 
     def _detect(self, pixels: np.ndarray, tile: Tile, floor: float) -> Found:

@@ -84,6 +84,7 @@ def test_a_border_is_black_and_does_not_count_in_the_stretch(tmp_path, dtype, fi
 
 def test_what_alpha_or_a_mask_hides_is_black_but_white_nodata_leaves_roofs_alone(tmp_path):
     values = noise(60, 90, 4)
+    values[:, 50:, 3] = 255  # feathered, as a mosaic's edge is
     values[:, :40, 3], values[50, 50] = 0, 255
     Image.fromarray(values).save(tmp_path / "alpha.png")
     write_raster(tmp_path / "alpha.tif", values)

@@ -43,6 +43,7 @@ def test_a_vrt_may_name_only_local_rasters(tmp_path, address):
         VRT.format("", SOURCE.format(address)),
         VRT.format("", f'<SimpleSource SourceFilename="{address}"/>'),
         VRT.format("", SOURCE.format("inner.vrt")),
+        VRT.format("", f"<DEMPath>{address}</DEMPath>"),
         VRT.format("", SOURCE.format("disguised.tif")),
         f'<!DOCTYPE a [<!ENTITY b SYSTEM "{address}">]>' + VRT.format("", SOURCE.format("&b;")),
     ]:

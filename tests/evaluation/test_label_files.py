@@ -76,8 +76,9 @@ def test_pycocotools_reads_the_coco_file(tmp_path, images):
 def test_images_that_are_already_in_place_are_left_alone(tmp_path):
     image = write_image(tmp_path / "images" / "a.png")
     other = write_image(tmp_path / "other" / "a.png", (5, 5))
-    for path in (image, other):
-        write_labels(Detections.from_rows([]), {path: (9, 9)}, ["a"], "upright", "yolo", tmp_path)
+    write_labels(Detections.from_rows([]), {image: (9, 9)}, ["a"], "upright", "yolo", tmp_path)
+    with pytest.raises(UserError, match="would be read as those of"):
+        write_labels(Detections.from_rows([]), {other: (5, 5)}, ["a"], "upright", "yolo", tmp_path)
     assert image.is_file() and not image.is_symlink()
 
 

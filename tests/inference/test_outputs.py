@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyogrio
@@ -15,9 +16,15 @@ from PIL import Image
 from pyproj import Geod, Transformer
 
 from fsdet.api.detector import Detector
+from fsdet.data.georeference import read_area
+from fsdet.data.in_memory import dataset_from_boxes
 from fsdet.data.layers import read_layer
 from fsdet.data.loading import load_dataset
+from fsdet.data.polygons import box_corners
 from fsdet.errors import UserError
+from fsdet.evaluation.detections import Detections
+from fsdet.evaluation.map_layers import write_layer
+from fsdet.evaluation.results import read_results
 from fsdet.inference.journal import open_journal
 from tests.inference.blobs import CLASSES, Blobs, blob_detector, boxes_of, paint
 from tests.rasters import GRID, UTM, ground, write_geojson, write_raster
@@ -53,8 +60,8 @@ def test_a_geopackage_keeps_the_crs_and_geojson_is_in_wgs_84(predict, tmp_path):
     back = Transformer.from_crs(4326, UTM, always_xy=True).transform(*shape.exterior.xy)
     assert "crs" not in content and shape.exterior.is_ccw
     assert shapely.Polygon(np.transpose(back)).hausdorff_distance(ground(*SHIP)) < 0.001
-    assert " ".join(feature["properties"]) == "class score length_m width_m heading image"
-    assert list(feature["properties"].values())[2:5] == pytest.approx([40, 10, 90], rel=1e-3)
+    assert " ".join(feature["properties"]) == "class score length_m width_m image"
+    assert list(feature["properties"].values())[2:4] == pytest.approx([40, 10], rel=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +75,8 @@ def test_a_geopackage_keeps_the_crs_and_geojson_is_in_wgs_84(predict, tmp_path):
 )
 def test_sizes_and_headings_are_on_the_ground(tmp_path, crs, grid):
     path = write_raster(tmp_path / "a.tif", paint(300, 300, [SHIP]), crs, grid)
-    blob_detector().predict(path).save(tmp_path / "found.gpkg")
+    found = Detections.from_columns([str(path)], ["ship"], [0.9], box_corners(SHIP))
+    write_layer(found, tmp_path / "found.gpkg", boxes="oriented")
     columns = read_layer(tmp_path / "found.gpkg").columns
     to_degrees = Transformer.from_crs(crs, 4326, always_xy=True).transform
     corner, along, across = (to_degrees(*grid @ p) for p in [(100, 200), (180, 200), (100, 220)])
@@ -79,7 +87,7 @@ def test_sizes_and_headings_are_on_the_ground(tmp_path, crs, grid):
 
 
 def test_scenes_in_two_systems_share_a_layer_and_are_named(predict, tmp_path):
-    grid = Affine(1e-5, 0, 15.5, 0, -1e-5, 36)
+    grid = Affine(1.23e-5, 0, 15.5, 0, -1e-5, 36)  # square on the ground
     write_raster(tmp_path / "b.tif", paint(300, 300, [SHIP]), "EPSG:4326", grid)
     assert predict("a.tif b.tif --out found.gpkg") == 0
     layer = read_layer(tmp_path / "found.gpkg")
@@ -104,10 +112,76 @@ def test_saving_a_layer_first_of_all_prints_nothing(tmp_path):
     assert subprocess.run(command, capture_output=True, check=True, env=bare).stderr == b""
 
 
-def test_a_missing_layer_driver_is_named_before_any_work(predict, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "pyogrio", None)
-    assert predict("a.tif --out found.gpkg") == 2 and predict.network.seen == []
-    assert "Install the maps extra" in capsys.readouterr().err
+def test_only_an_angle_that_was_measured_is_a_heading(predict, tmp_path):
+    def fields(name):
+        return read_layer(tmp_path / name).columns
+
+    blob_detector().predict("a.tif").save("saved.gpkg")
+    assert predict("a.tif --out upright.gpkg") == 0
+    assert "heading" not in fields("saved.gpkg").keys() | fields("upright.gpkg").keys()
+    predict.network = Blobs("oriented")
+    assert predict("a.tif --out oriented.gpkg") == 0
+    assert fields("oriented.gpkg")["heading"] == pytest.approx([90])
+    slanted = [[[10, 30], [30, 10], [32, 12], [12, 32]]]
+    Detections.from_columns(["a.tif"], ["ship"], [0.9], slanted).save("slanted.gpkg")
+    assert fields("slanted.gpkg")["heading"] == pytest.approx([45])
+
+
+PAST_180 = [
+    ("EPSG:4326", Affine(1e-5, 0, 200, 0, -1e-5, 1)),
+    ("EPSG:4326", Affine(1e-5, 0, 179.9986, 0, -1e-5, 1)),  # the ship lies across it
+    ("EPSG:3857", Affine(1, 0, 22_000_000, 0, -1, 100_000)),
+    ("EPSG:32660", Affine(1, 0, 833_790, 0, -1, 110_000)),  # and here too
+]
+
+
+@pytest.mark.parametrize(("crs", "grid"), PAST_180)
+def test_geojson_past_180_degrees_comes_back_as_detections_and_as_an_area(predict, crs, grid):
+    path = write_raster(Path("b.tif"), paint(300, 300, [SHIP]), crs, grid)
+    assert predict("b.tif --out found.geojson") == 0
+    longitudes = shapely.get_coordinates(read_layer(Path("found.geojson")).geometries)[:, 0]
+    assert np.abs(longitudes).max() <= 180 and longitudes.min() < -159
+    found = read_results(Path("found.geojson"), dataset_from_boxes(path, [SHIP], "ship"))
+    assert boxes_of(found) == [SHIP]
+    area = read_area(Path("found.geojson"), path)
+    assert area.symmetric_difference(shapely.box(*SHIP)).area < 1
+
+
+@pytest.mark.parametrize(
+    ("crs", "grid", "length"),
+    [
+        ('LOCAL_CS["quarry",UNIT["foot",0.3048]]', Affine(2, 0, 100, 0, -2, 900), 160 * 0.3048),
+        ("IAU_2015:30110", Affine(2, 0, 100, 0, -2, 900), 160),  # on the Moon's equator
+        ("IAU_2015:49900", Affine(1e-5, 0, 200, 0, -1e-5, 0), 3_396_190 * np.radians(80e-5)),
+    ],
+)
+def test_a_local_or_planetary_crs_goes_into_a_geopackage(predict, capsys, crs, grid, length):
+    write_raster("b.tif", paint(300, 300, [SHIP]), crs, grid)
+    assert predict("b.tif --out x.geojson") == predict("a.tif b.tif --out x.gpkg") == 2
+    assert "Write a .gpkg instead" in capsys.readouterr().err and predict.network.seen == []
+    assert predict("b.tif --out x.gpkg") == predict("b.tif --out y.gpkg --area x.gpkg") == 0
+    layer = read_layer(Path("y.gpkg"))
+    assert layer.crs.equals(crs, ignore_axis_order=True)
+    assert layer.columns["length_m"] == pytest.approx([length], abs=0.01)
+    (record,) = load_dataset("y.gpkg", "train").records
+    assert record["annotations"][0]["bbox"] == pytest.approx(SHIP, abs=0.01)
+    assert predict("a.tif --out z.json --area x.gpkg") == 2
+    assert "cannot be converted" in capsys.readouterr().err
+
+
+def test_a_stretch_replaces_the_models(predict, capsys):
+    decibels = np.full((300, 300, 3), -24, np.float32)
+    decibels[200:220, 100:180, 0], decibels[:100, :, 0] = -10, np.linspace(-12, 30, 300)
+    write_raster("b.tif", decibels)
+    for words, expected in [("", False), ("--stretch -25,0", True), ("--stretch 0%,5%", True)]:
+        assert predict(f"b.tif --out x.csv --overwrite {words}") == 0
+        found = read_results(Path("x.csv"), None)
+        assert (SHIP in boxes_of(found)) == expected
+    assert SHIP in boxes_of(blob_detector().predict(decibels, stretch=(-25, 0)))
+    assert SHIP in boxes_of(blob_detector(stretch=(-25, 0, 1)).predict("b.tif"))
+    assert boxes_of(blob_detector(stretch=(-25, 0, 1)).predict("a.tif")) == [SHIP]
+    for words, message in [("a.tif --stretch 0,9", "8-bit"), ("b.tif --stretch 9,0", "a lower")]:
+        assert predict(f"{words} --out y.json") == 2 and message in capsys.readouterr().err
 
 
 def test_a_geopackages_other_layers_are_never_touched(predict, tmp_path):

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+import rasterio
 import shapely
 from affine import Affine
 from PIL import Image
@@ -83,6 +84,19 @@ def test_the_models_bands_are_for_rasters_and_may_be_overridden(tmp_path):
         detector.predict(tmp_path / "a.png", bands=(2, 3, 1))
     with pytest.raises(UserError, match="Transpose"):
         detector.predict(stack.transpose(2, 0, 1))
+
+
+def test_bands_chosen_from_one_sensor_are_not_applied_to_another(tmp_path):
+    stack = np.dstack([SCENE[..., ::-1], SCENE, SCENE[..., :2]]).astype(np.uint16) * 9 + 50
+    detector = blob_detector(bands=(3, 2, 1), bands_of=4)
+    for image in (stack, write_raster(tmp_path / "8.tif", stack)):
+        with pytest.raises(UserError, match=r"bands 3, 2, 1 of 4, and .* has 8.*--bands"):
+            detector.predict(image)
+        assert boxes_of(detector.predict(image, classes="ship", bands=(4, 5, 6))) == [SHIP]
+    stack[..., 4] = 65535
+    with rasterio.open(warped := write_raster(tmp_path / "5.tif", stack[..., :5]), "r+") as raster:
+        raster.colorinterp = [*raster.colorinterp[:4], rasterio.enums.ColorInterp.alpha]
+    assert boxes_of(detector.predict(warped, classes="ship")) == [SHIP]
 
 
 @pytest.mark.parametrize("border", [0, 255])

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from fsdet.cli import arguments
+from fsdet.files import refuse_replacing_input
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_area(parser, "search only these polygons")
     arguments.add_scale(parser, "as the model saw each class")
     arguments.add_bands(parser)
+    arguments.add_stretch(parser)
     arguments.add_boxes(parser)
     arguments.add_options(parser)
 
@@ -41,8 +43,9 @@ def run(args: Namespace) -> None:
     from fsdet.api.predicting import predict_to
     from fsdet.api.prediction_output import Output
 
+    refuse_replacing_input(args.out, [args.model, args.area, *filter(Path.is_file, args.inputs)])
     output = Output(args.out, args.format, args.layer, args.overwrite, args.resume)
-    asked = arguments.given(args, "min_score classes scale bands area area_layer")
+    asked = arguments.given(args, "min_score classes scale bands stretch area area_layer")
     found = predict_to(arguments.load_detector(args), args.inputs, output, **asked)
     for name, count in Counter(found.classes.tolist()).most_common():
         print(f"{name}: {count}")
