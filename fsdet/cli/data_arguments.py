@@ -35,6 +35,12 @@ def add_data(parser: ArgumentParser, positional: bool = False, required: bool = 
         help="whether every object is labelled (default: partial for map layers, else complete)",
     )
     parser.add_argument(
+        "--misfit",
+        choices=["scale", "rotate", "keep"],
+        help="for labels that do not fit their image: scale the boxes to it, rotate them by its "
+        "EXIF tag, or keep them as they are; boxes outside it are then left out",
+    )
+    parser.add_argument(
         "--rename",
         type=_renaming,
         action="append",
@@ -52,7 +58,7 @@ def read_data(args: Namespace, purpose: "Purpose", boxes: "BoxKindName | None") 
 
 def reading(args: Namespace) -> dict[str, Any]:
     """Those keywords of `load_dataset` that hold for every subset."""
-    return given(args, "images class_name class_field layer coverage") | {
+    return given(args, "images class_name class_field layer coverage misfit") | {
         "rename": dict(args.rename)
     }
 

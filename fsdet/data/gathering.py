@@ -2,19 +2,18 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from fsdet.data.formats.base import Choices, ImageLabels, LabelFormat
 from fsdet.data.formats.faults import FileFault
-from fsdet.data.formats.shapes import upright_corners
+from fsdet.data.formats.shapes import is_upright, upright_corners
 from fsdet.data.image_files import image_exists, read_size, stem_key
-from fsdet.data.layout import (
-    recognise,
-)
+from fsdet.data.layout import recognise
 from fsdet.data.pairing import ImageFinder, folder_key
-from fsdet.data.records import BoxKindName, Dataset, Problem, Record
+from fsdet.data.records import Annotation, BoxKindName, Dataset, Problem, Record
 from fsdet.data.selection import is_degenerate
-from fsdet.data.subsets import Subset
+from fsdet.data.subsets import Subset, subset_name
 
 
 class Gatherer:
@@ -25,13 +24,15 @@ class Gatherer:
         self.formats: dict[str, LabelFormat] = {}  # opened once a folder
         self.records: dict[str, Record] = {}  # by image path
         self.problems: list[Problem] = []
-        self._label_files: dict[str, Path] = {}
+        self.regions: dict[str, list[list[float]]] = {}  # to ignore, by image path
+        self._labels: dict[str, tuple[Path, ImageLabels]] = {}  # with their file, by image path
 
-    def read(self, path: Path) -> None:
+    def read(self, path: Path, exists: bool = True) -> None:
+        """A file that does not exist stands for a listed image without objects."""
         if (folder := folder_key(path)) not in self.formats:
             self.formats[folder] = self.format(path.parent, self.choices, self.finder)
         try:
-            for labels in self.formats[folder].read(path):
+            for labels in self.formats[folder].read(path) if exists else [ImageLabels()]:
                 self._add(path, labels)
         except FileFault as fault:
             # Labelling tools export a whole set into the folder of the single files.
@@ -64,7 +65,20 @@ class Gatherer:
             message = f"images without labels are left out: {len(images):,}, such as {images[0]}"
             self.problems.append(Problem(str(data), message))
 
+    def inner_subsets(self) -> set[str]:
+        """The subsets among which a whole-set file shares its images out, if it does."""
+        names = {subset_name(labels.subset) for _, labels in self._labels.values()}
+        return names if len(names) > 1 else set()
+
+    def keep_inner_subsets(self, names: list[str]) -> None:
+        for key, (_, labels) in self._labels.items():
+            if names and subset_name(labels.subset) not in names:
+                del self.records[key]
+
     def check_list(self, subset: Subset) -> None:
+        for entry in subset.absent:
+            message = f"lists {entry!r}, which does not exist; correct the path, or remove it"
+            self.problems.append(Problem(str(subset.list_file), message, fatal=True))
         if not self.format.unlabelled_is_empty:
             for stem in subset.unlabelled:
                 message = f"lists {stem!r}, which has no label file; add one, or remove the line"
@@ -73,6 +87,7 @@ class Gatherer:
     def dataset(self, source: str) -> Dataset:
         records = list(self.records.values())
         lengthen_shared_ids(records)
+        only_turned = self._has_only_turned_boxes()
         keep_box_kind(records, self.choices.boxes)
         opened = self.formats.values()
         spare = dict.fromkeys(str(image) for format in opened for image in format.spare_images)
@@ -85,6 +100,14 @@ class Gatherer:
             category_ids=dict(item for format in opened for item in format.category_ids.items()),
             coverage=self.format.coverage,
             spare_images=tuple(image for image in spare if image not in self.records),
+            only_turned=only_turned,
+        )
+
+    def _has_only_turned_boxes(self) -> bool:
+        """Four corners that are all upright are how some tools write boxes without angles."""
+        taken = [labels for key, (_, labels) in self._labels.items() if key in self.records]
+        return all(labels.turned == len(labels.annotations) for labels in taken) and any(
+            not is_upright(item["polygon"]) for labels in taken for item in labels.annotations
         )
 
     def _add_empty(self, image: Path) -> Record:
@@ -93,15 +116,15 @@ class Gatherer:
     def _add(self, path: Path, labels: ImageLabels) -> None:
         image = labels.image or self.finder.find(path, labels.image_name)
         record = self._record(image, labels)
-        if self.format.fractional:
-            self._to_pixels(path, record)
         key = record["file_name"]
         if key in self.records:
             if self.records[key]["annotations"] != record["annotations"]:
-                message = f"{self._label_files[key]} gives {image.name} other labels; keep one"
+                message = f"{self._labels[key][0]} gives {image.name} other labels; keep one"
                 self.problems.append(Problem(str(path), message, fatal=True))
             return
-        self.records[key], self._label_files[key] = record, path
+        self.records[key], self._labels[key] = record, (path, labels)
+        if labels.regions:
+            self.regions[key] = labels.regions
         for annotation in filter(is_degenerate, record["annotations"]):
             where = "" if self.format.file_per_image else f" of {image.name}"
             message = f"object {annotation['id'] + 1}{where} ({annotation['name']}) has no area"
@@ -115,17 +138,21 @@ class Gatherer:
                 self.problems.append(Problem(str(image), str(fault), fatal=True))
         return labels.to_record(image)
 
-    def _to_pixels(self, path: Path, record: Record) -> None:
-        size = record["width"], record["height"]
-        if not all(size):
-            if record["annotations"]:
-                record["unplaced"] = True
-                message = "holds fractions of an image that is missing or unreadable; pass --images"
-                self.problems.append(Problem(str(path), message, fatal=True))
-            return
-        for annotation in record["annotations"]:
-            for values in (annotation["bbox"], annotation.get("polygon", [])):
-                values[:] = [value * size[index % 2] for index, value in enumerate(values)]
+
+def spread_regions(dataset: Dataset, regions: dict[str, list[list[float]]]) -> Dataset:
+    """Add the regions to ignore as crowds, which are of one class, so once for every class."""
+    records = []
+    for record in dataset.records:
+        pairs = [(n, box) for box in regions.get(record["file_name"], ()) for n in dataset.classes]
+        crowds = [
+            Annotation(id=at, name=name, bbox=list(box), difficult=False, ignore=True, region=True)
+            for at, (name, box) in enumerate(pairs, len(record["annotations"]))
+        ]
+        if crowds:
+            record = record | {"annotations": record["annotations"] + crowds}
+            keep_box_kind([record], dataset.boxes)
+        records.append(record)
+    return replace(dataset, records=records)
 
 
 def lengthen_shared_ids(records: list[Record]) -> None:

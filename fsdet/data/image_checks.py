@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fsdet.data import imagery
+from fsdet.data.label_checks import size_problem
 from fsdet.data.raster_files import (
     driver_of,
     raster_parts,
@@ -60,9 +61,6 @@ def _check_image(record: Record, bands: Bands) -> tuple[Record, str]:
         tried = Window(width - 1, height - 1, 1, 1) if is_large else Window(0, 0, width, height)
         for strip in tried.strips():
             source.read(strip)
-    if width != height and (record["width"], record["height"]) == (height, width):
-        raise UserError(
-            f"{path} is {width} x {height}, but was labelled as {height} x {width}. "
-            "If it has an EXIF rotation that the labelling tool ignored, remove that tag."
-        )
+    if (problem := size_problem(record, width, height)) and problem.fatal:
+        raise UserError(f"{problem.file}: {problem.message}.")
     return record | {"height": height, "width": width}, image_digest(path)

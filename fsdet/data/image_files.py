@@ -35,8 +35,29 @@ def image_exists(path: str | Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113 - pathlib raises on a name as long as a URL
 
 
+def exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 - as above
+
+
+def original_stem(stem: str) -> str:
+    """Without the eight hex digits that Label Studio puts before the name of an upload."""
+    return re.sub(r"^[0-9a-f]{8}(-|__)", "", stem)
+
+
+def exif_orientation(path: Path) -> int:
+    """A photo's orientation tag, from 1 to 8. From 5 on, width and height change places."""
+    from PIL import ExifTags, Image
+
+    try:
+        with Image.open(path, formats=("JPEG", "TIFF")) as image:
+            orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except (OSError, ValueError, SyntaxError):
+        return 1
+    return int(orientation) if orientation and orientation in range(1, 9) else 1
+
+
 def read_size(path: Path) -> tuple[int, int]:
-    """`imagery.image_size`, for a reader that collects faults. Most labels never need it."""
+    """`imagery.image_size`, for a reader that collects faults."""
     from fsdet.data.imagery import image_size
 
     try:

@@ -11,6 +11,7 @@ from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.parsing import as_text, numbers
 from fsdet.data.gathering import keep_box_kind
 from fsdet.data.image_files import read_size
+from fsdet.data.label_checks import check_dataset, is_outside, is_speck
 from fsdet.data.records import BoxKindName, Coverage, Dataset
 from fsdet.data.selection import is_degenerate
 from fsdet.data.spelling import set_background_apart, unify_spellings
@@ -37,13 +38,19 @@ def dataset_from_boxes(
     image = Path(image).expanduser()
     try:
         labels = _labels(shapes, names)
-        labels.width, labels.height = read_size(image)
+        labels.width, labels.height = size = read_size(image)
+        for item in labels.annotations:
+            if is_outside(item["bbox"], *size) or is_speck(item["bbox"]):
+                raise FileFault(
+                    f"box {item['id']} is outside its {size[0]}x{size[1]} pixels, or smaller than "
+                    "one; give the boxes in this image's pixels"
+                )
     except FileFault as fault:
         raise UserError(f"{image}: {fault}.") from fault
     records = [labels.to_record(image)]
     keep_box_kind(records, boxes)
     dataset = Dataset(f"{image} (given boxes)", records, (), boxes, coverage=coverage)
-    return set_background_apart(unify_spellings(dataset, str(image)))
+    return check_dataset(set_background_apart(unify_spellings(dataset, str(image))))
 
 
 def _labels(shapes: ArrayLike, names: str | Sequence[str]) -> ImageLabels:

@@ -4,16 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import filterfalse, groupby
-from pathlib import Path
+from itertools import groupby
 from statistics import median
 from typing import Any, NamedTuple
 
 from fsdet.collector import collector_paused
-from fsdet.data.formats.faults import FileFault
-from fsdet.data.image_files import image_exists, read_size
-from fsdet.data.records import Annotation, Coverage, Dataset, Problem, Record
-from fsdet.data.selection import distinct_objects, is_degenerate
+from fsdet.data.image_files import image_exists
+from fsdet.data.records import Annotation, Coverage, Dataset, Problem
+from fsdet.data.selection import is_trainable
 
 MAX_PROBLEMS_SHOWN = 40
 MAX_IMAGE_SIZES_SHOWN = 4
@@ -30,13 +28,14 @@ class Inspection:
     source: str
     images: int
     empty_images: int
-    classes: dict[str, int]  # every object that the files list
+    classes: dict[str, int]  # every object that the files list, less those to ignore
     image_sizes: dict[str, int]  # "800x600": count, the commonest first
     box_sizes: dict[str, Spread]  # of each class's longer box sides, in pixels
     problems: list[Problem]  # the fatal ones first
     coverage: Coverage
     background: int  # boxes that mark ground without objects
     hull_only: int  # objects of oriented data whose angle is not known
+    ignored: int  # crowds and regions that are neither object nor background
 
     @property
     def objects(self) -> int:
@@ -52,6 +51,7 @@ class Inspection:
             "coverage": self.coverage,
             "background": self.background,
             "hull_only": self.hull_only,
+            "ignored": self.ignored,
             "image_sizes": self.image_sizes,
             "box_sizes": {name: spread._asdict() for name, spread in self.box_sizes.items()},
             "problems": [asdict(problem) for problem in self.problems],
@@ -71,6 +71,8 @@ class Inspection:
             summary.append(
                 f"Upright rectangles, which give a hull and no angle: {self.hull_only:,}"
             )
+        if self.ignored:
+            summary.append(f"Crowds and regions to ignore: {self.ignored:,}")
         if self.background:
             summary.append(f"Boxes of background: {self.background:,}")
         if self.coverage == "partial":
@@ -102,11 +104,18 @@ class Inspection:
 
 @collector_paused()
 def inspect_dataset(dataset: Dataset) -> Inspection:
-    """Count and measure the labels, and check them against the images' headers."""
-    objects = [annotation for record in dataset.records for annotation in record["annotations"]]
+    """Count and measure the labels, which `load_dataset` has checked."""
+    listed = [annotation for record in dataset.records for annotation in record["annotations"]]
+    objects = [annotation for annotation in listed if not annotation.get("ignore")]
+    regions = {
+        (record["image_id"], *annotation["bbox"])
+        for record in dataset.records
+        for annotation in record["annotations"]
+        if annotation.get("ignore")
+    }
     counts = Counter(annotation["name"] for annotation in objects)
     sizes = Counter(f"{r['width']}x{r['height']}" for r in dataset.records if r["width"])
-    found = [*dataset.problems, *_image_problems(dataset), *_box_problems(dataset)]
+    found = [*dataset.problems, *_absent_images(dataset)]
     return Inspection(
         source=dataset.source,
         images=len(dataset.records),
@@ -118,6 +127,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         coverage=dataset.coverage,
         background=sum(len(record.get("background", ())) for record in dataset.records),
         hull_only=sum("hull_only" in annotation for annotation in objects),
+        ignored=len(regions),
     )
 
 
@@ -125,7 +135,7 @@ def _box_sizes(dataset: Dataset) -> dict[str, Spread]:
     sides: dict[str, list[float]] = {name: [] for name in dataset.classes}
     for record in dataset.records:
         if "unplaced" not in record:
-            for annotation in filterfalse(is_degenerate, record["annotations"]):
+            for annotation in filter(is_trainable, record["annotations"]):
                 sides[annotation["name"]].append(_longer_side(annotation))
     return {name: _spread(values) for name, values in sides.items() if values}
 
@@ -145,39 +155,8 @@ def _spread(values: list[float]) -> Spread:
     return Spread(round(values[0], 1), round(median(values), 1), round(values[-1], 1))
 
 
-def _image_problems(dataset: Dataset) -> Iterator[Problem]:
-    absent = []
-    for record in dataset.records:
-        file = record["file_name"]
-        if not image_exists(file):
-            absent.append(file)
-            continue
-        try:
-            width, height = read_size(Path(file))
-        except FileFault as fault:
-            yield Problem(file, str(fault), fatal=True)
-            continue
-        if record["width"] and (width, height) != (record["width"], record["height"]):
-            stated = f"{record['width']}x{record['height']}"
-            yield Problem(file, f"is {width}x{height}, but its labels say {stated}")
-    if absent:
+def _absent_images(dataset: Dataset) -> Iterator[Problem]:
+    """Not fatal, since scoring a file of detections needs none. Every other job stops at them."""
+    if absent := [r["file_name"] for r in dataset.records if not image_exists(r["file_name"])]:
         share = f"{len(absent):,} of {len(dataset.records):,} images are absent"
         yield Problem(absent[0], f"{share}, this one first; --images says where they are")
-
-
-def _box_problems(dataset: Dataset) -> Iterator[Problem]:
-    for record in dataset.records:
-        annotations = record["annotations"]
-        if len(annotations) > 1 and (
-            copies := len(annotations) - len(distinct_objects(annotations))
-        ):
-            yield Problem(record["file_name"], f"objects that are listed again: {copies}")
-        if record["width"] and (outside := _count_outside(record)):
-            yield Problem(record["file_name"], f"objects wholly outside the image: {outside}")
-
-
-def _count_outside(record: Record) -> int:
-    """Boxes often overhang an edge, and that is no fault."""
-    boxes = (annotation["bbox"] for annotation in record["annotations"])
-    width, height = record["width"], record["height"]
-    return sum(x1 > width or y1 > height or x2 < 0 or y2 < 0 for x1, y1, x2, y2 in boxes)

@@ -62,13 +62,18 @@ def find_label_files(data: Path, tree: Tree, boxes: BoxKindName) -> LabelFiles:
         raise NoLabels(f"{data} holds no labelled object in a known format ({known}).")
     chosen = next((format for format in formats if format.boxes == boxes), formats[0])
 
-    # Files that are all empty or broken show no format, but their place does: labels/val
-    # holds what labels/train holds.
+    # labels/val holds what labels/train holds, even if its files are all empty or broken, or its
+    # first shows another kind of shape.
     places = {_place(group[0]) for group, format in pairs if format is chosen}
     paths = [
         path
         for group, format in pairs
-        if format is chosen or (not format and chosen.file_per_image and _place(group[0]) in places)
+        if format is chosen
+        or (
+            chosen.file_per_image
+            and (not format or format.file_per_image)
+            and _place(group[0]) in places
+        )
         for path in group
     ]
     return LabelFiles(chosen, paths)

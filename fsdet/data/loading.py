@@ -4,13 +4,14 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from fsdet.collector import collector_paused
 from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.formats.base import Choices
+from fsdet.data.label_checks import check_dataset
 from fsdet.data.reading import read_labels
-from fsdet.data.records import BoxKindName, Coverage, Dataset
+from fsdet.data.records import BoxKindName, Coverage, Dataset, Misfit
 from fsdet.data.registered import NAME_FORM, parse_name, read_registered
 from fsdet.data.spelling import name_every_object, rename_classes, set_background_apart
 from fsdet.data.subsets import Purpose
@@ -29,8 +30,9 @@ def load_dataset(
     class_field: str | None = None,
     layer: str | None = None,
     coverage: Coverage | None = None,
+    misfit: Misfit | None = None,
 ) -> Dataset:
-    """Read labels. Images are opened only for a size that the labels do not give.
+    """Read labels, and check them against each other and the headers of their images.
 
     Args:
         data: A folder, a label file, a benchmark's name or a name in `DatasetCatalog`.
@@ -44,7 +46,11 @@ def load_dataset(
         class_field: The column that holds the classes, in a CSV file or a map layer.
         layer: The layer to read, in a file that has several.
         coverage: Whether every object is labelled; "partial" by default only for map layers.
+        misfit: For labels of another size than their image: "scale" the boxes, "rotate" them by
+            its EXIF tag, or "keep" them. With any of these, boxes outside it are left out.
     """
+    if misfit not in (None, *get_args(Misfit)):
+        raise UserError(f"`misfit` must be scale, rotate or keep, not {misfit!r}.")
     if coverage not in (None, *get_args(Coverage)):
         raise UserError(f"The coverage must be partial or complete, not {coverage!r}.")
     if class_name is not None and not (class_name := " ".join(class_name.split())):
@@ -59,7 +65,22 @@ def load_dataset(
         dataset = name_every_object(dataset, class_name)
     if rename:
         dataset = rename_classes(dataset, rename)
-    return replace(set_background_apart(dataset), coverage=coverage or dataset.coverage)
+    dataset = replace(set_background_apart(dataset), coverage=coverage or dataset.coverage)
+    # A registered name keeps its objects as published, so that its figures compare with others'.
+    is_registered = not Path(data).expanduser().exists()
+    with collector_paused():
+        dataset = check_dataset(dataset, misfit, purpose == "inspect", is_registered)
+    if purpose != "inspect":
+        dataset.refuse_fatal_problems()
+    return dataset
+
+
+def has_only_turned_boxes(data: str | Path, purpose: Purpose = "train", **options: Any) -> bool:
+    """Whether every object is a box with an angle, with no upright labels beside them.
+
+    Outlines and masks are not boxes. `options` are those of `load_dataset`, less `boxes`.
+    """
+    return load_dataset(data, purpose, boxes="upright", **options).only_turned
 
 
 def _read(

@@ -2,12 +2,20 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from fsdet.data.formats.base import LabelFormat
 from fsdet.data.formats.faults import FileFault, listing
-from fsdet.data.image_files import image_exists, image_stem, is_image, is_image_folder, stem_key
+from fsdet.data.image_files import (
+    image_exists,
+    image_stem,
+    is_image,
+    is_image_folder,
+    original_stem,
+    stem_key,
+)
 from fsdet.data.layout import Tree
 from fsdet.data.subsets import file_words, subset_of
 from fsdet.errors import UserError
@@ -16,8 +24,18 @@ Closeness = dict[Path, tuple[bool, int, bool]]  # by image folder; larger is clo
 
 
 class ImageFinder:
-    def __init__(self, images: Tree, format: type[LabelFormat], given: bool) -> None:
-        """`given` says that the user named these images, so that no others count."""
+    def __init__(
+        self,
+        images: Tree,
+        format: type[LabelFormat],
+        given: bool,
+        pairs: Mapping[Path, Path] | None = None,
+    ) -> None:
+        """`given` says that the user named these images, so that no others count.
+
+        `pairs` has the image of each label file, where a list has settled that.
+        """
+        self._pairs = pairs
         self._format = format
         self._given = given
         self._images = {
@@ -40,11 +58,13 @@ class ImageFinder:
 
     def find(self, label_file: Path, image_name: str) -> Path:
         """The image's path; where it is absent, the path that it would have."""
+        if self._pairs:
+            return self._pairs[label_file]
         image_name = image_name.replace("\\", "/")
         closeness = self._closeness_to(label_file)
-        stems = [label_file.stem] if self._format.file_per_image else []
+        stems = [image_stem(label_file.stem)] if self._format.file_per_image else []
         stems.append(image_stem(image_name))
-        for stem in stems if closeness else ():
+        for stem in chain(stems, map(original_stem, stems)) if closeness else ():
             ranks = {
                 (folder, name): (
                     _ends_with(folder, name, image_name),

@@ -78,6 +78,14 @@ def place_features(
     return placed
 
 
+def map_to_pixels(raster: Path, shapes: list[list[float]]) -> list[list[float]]:
+    """Shapes, as x1, y1, ... in the raster's own CRS, in its pixels; none if it has no CRS."""
+    if not (place := read_georeference(raster)):
+        return []
+    points = [shapely.multipoints(np.reshape(shape, (-1, 2))) for shape in shapes]
+    return outlines(place.to_pixels(np.array(points)))
+
+
 def _georeferences(path: Path, rasters: Sequence[Path]) -> dict[Path, Georeference]:
     places = {raster: place for raster in rasters if (place := read_georeference(raster))}
     return places or {rasters[0]: require_georeference(rasters[0], f"the layer {path}")}

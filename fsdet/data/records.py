@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 _MAX_PROBLEMS_LOGGED = 10
 
 BoxKindName = Literal["upright", "oriented"]
+Misfit = Literal["scale", "rotate", "keep"]  # for labels that do not fit their image
 Coverage = Literal["complete", "partial", "shots"]  # shots: a few drawn from complete labels
 
 
@@ -24,6 +25,7 @@ class Annotation(TypedDict):
     difficult: bool  # trains as an object; in scoring, neither a hit nor a miss
     polygon: NotRequired[list[float]]  # x1, y1, ... x4, y4, on every object of oriented data
     ignore: NotRequired[bool]  # a crowd or a withheld label: neither object nor background
+    region: NotRequired[bool]  # ground to ignore for every class, and so listed once for each
     hull_only: NotRequired[bool]  # drawn as an upright rectangle, so its angle is not known
 
 
@@ -58,6 +60,7 @@ class Dataset:
     category_ids: dict[int, str] = field(default_factory=dict)  # COCO's number for each class
     coverage: Coverage = "complete"  # partial: the images also hold objects without a label
     spare_images: tuple[str, ...] = ()  # rasters that a map layer may be about, but has nothing on
+    only_turned: bool = False  # the files that were read give every object as a box with an angle
 
     def log_problems(self) -> None:
         for problem in self.problems[:_MAX_PROBLEMS_LOGGED]:

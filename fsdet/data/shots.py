@@ -165,14 +165,14 @@ def _read_saved(dataset: Dataset, path: Path, k: int | None) -> Dataset:
         raise UserError(f"{path} lists no shots.")
     images = {image_id for image_id, _, _ in entries}
     objects = {
-        (record["image_id"], class_key(annotation["name"]), tuple(_box(annotation))): annotation
+        (record["image_id"], class_key(annotation["name"]), _key(_box(annotation))): annotation
         for record in dataset.records
         if record["image_id"] in images
         for annotation in reversed(record["annotations"])
     }
     shots = []
     for image_id, name, box in entries:
-        if (annotation := objects.get((image_id, class_key(name), box))) is None:
+        if (annotation := objects.get((image_id, class_key(name), _key(box)))) is None:
             raise UserError(
                 f"{path} has a {name} at {list(box)} in the image {image_id}, which is not in "
                 f"{dataset.source}. Use the labels that the shots came from, or draw new shots."
@@ -183,6 +183,11 @@ def _read_saved(dataset: Dataset, path: Path, k: int | None) -> Dataset:
         raise UserError(f"{path} holds {most} shots a class, not {k}. Leave --shots out.")
     unlisted = set(dataset.classes) - {shot.annotation["name"] for shot in shots}
     return _keep_only(without_classes(dataset, unlisted), shots, f"shots in {path}")
+
+
+def _key(box: Iterable[float]) -> tuple[float, ...]:
+    """Saved lists may have -1 for a VOC box that starts at the image's edge."""
+    return tuple(max(value, 0) for value in box)
 
 
 def _saved_entries(path: Path) -> list[tuple[str, str, tuple[float, ...]]]:

@@ -17,6 +17,8 @@ Purpose = Literal["train", "eval", "inspect"]
 
 _STANDARD = {name: name for name in ("trainval", "train", "val", "test")}
 _STANDARD |= {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
+# What COCO, Ultralytics and VisDrone put around those words.
+_AROUND = re.compile(r"20\d\d$|^autosplit_|^visdrone\d*-det-|(?<=-test)-dev$")
 
 
 class NoLabels(UserError):
@@ -28,11 +30,13 @@ class Subset:
     label_files: list[Path] = field(default_factory=list)
     list_file: Path | None = None
     unlabelled: list[str] = field(default_factory=list)  # stems that only the list has
+    images: dict[Path, Path] = field(default_factory=dict)  # a data.yaml's, by label file
+    absent: list[str] = field(default_factory=list)  # folders and lists that a data.yaml names
 
 
 def standard_subset(name: str) -> str | None:
     """`val` for `Validation` or `val2017`, and so on; None for any other name."""
-    return _STANDARD.get(re.sub(r"20\d\d$", "", name.lower()))
+    return _STANDARD.get(_AROUND.sub("", name.lower()))
 
 
 def subset_of(words: Sequence[str]) -> str | None:
@@ -81,9 +85,10 @@ def listed_subsets(lists: Iterable[Path], label_files: list[Path]) -> dict[str, 
                 f"{subsets[name].list_file} and {list_file} both list the subset {name}. "
                 "Remove one, or name a folder that holds only one."
             )
-        for stem in dict.fromkeys(map(image_stem, parse_file(list_file, read_lines))):
-            found = by_stem.get(stem_key(stem), [])
+        for line in dict.fromkeys(parse_file(list_file, read_lines)):
+            found = by_stem.get(stem_key(stem := image_stem(line)), [])
             if len(found) > 1:  # as where train/ and val/ both count from 0
+                found = _nearest(found, line)
                 found = [path for path in found if subset_of(path.parts) == name] or found
             subset.label_files += found
             if not found:
@@ -94,14 +99,25 @@ def listed_subsets(lists: Iterable[Path], label_files: list[Path]) -> dict[str, 
     return subsets
 
 
+def _nearest(label_files: list[Path], line: str) -> list[Path]:
+    """The files whose paths have most of the folders that a list's line gives."""
+    folders = set(line.replace("\\", "/").split("/")[:-1])
+    shared = [len(folders.intersection(path.parts)) for path in label_files]
+    return [path for path, count in zip(label_files, shared, strict=True) if count == max(shared)]
+
+
 def subset_name(name: str) -> str:
     return standard_subset(name) or name.lower()
 
 
 def choose_subsets(
-    data: Path, labelled: Collection[str], purpose: Purpose, wanted: str | None
+    data: Path,
+    labelled: Collection[str],
+    purpose: Purpose,
+    wanted: str | None,
+    unfit: Collection[str] = (),
 ) -> list[str]:
-    """Which of the `labelled` subsets to take. An empty list means the whole source."""
+    """Which of the `labelled` subsets to take, never an `unfit` one. None means the whole."""
     if wanted:
         name = subset_name(wanted)
         if name == "all":
@@ -110,12 +126,13 @@ def choose_subsets(
     elif purpose == "inspect" or not any(map(standard_subset, labelled)):
         return []
     elif purpose == "train":
-        options = [["trainval"], ["train", "val"] if "test" in labelled else ["train"], ["train"]]
+        has_test = "test" in labelled and "test" not in unfit
+        options = [["trainval"], ["train", "val"] if has_test else ["train"], ["train"]]
     else:
         options = [["test"], ["val"]]
 
     for names in options:
-        if all(name in labelled for name in names):
+        if all(name in labelled and name not in unfit for name in names):
             return names
     missing = repr(wanted) if wanted else "to train on" if purpose == "train" else "to score on"
     raise NoLabels(

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,19 +25,27 @@ _CELL, _MARGIN, _MIN_CROP = 1024, 64, 512  # labels whose centres share a cell s
 _ENLARGE_TO = 800
 
 
-def draw_labels(
-    dataset: Dataset, folder: Path, bands: Sequence[int] = (), skip: Collection[str] = ()
-) -> list[Path]:
-    """Write pictures of the labelled images, or of an even sample of them, and list them.
+def drawable(dataset: Dataset) -> list[Record]:
+    """The records whose boxes are in pixels, and whose images can be opened."""
+    return [r for r in dataset.records if "unplaced" not in r and _opens(Path(r["file_name"]))]
 
-    `skip` names the images that are known to be unreadable.
-    """
-    records = [record for record in dataset.records if image_exists(record["file_name"])]
-    if not records:
+
+def _opens(image: Path) -> bool:
+    try:
+        return image_exists(image) and bool(image_size(image))
+    except UserError:
+        return False
+
+
+def draw_labels(dataset: Dataset, folder: Path, bands: Sequence[int] = ()) -> list[Path]:
+    """Write pictures of the labelled images, or of an even sample of them, and list them."""
+    if not dataset.records:
+        raise UserError(f"{dataset.source} has no labelled image to draw on.")
+    if not (records := drawable(dataset)):
         raise UserError(
-            f"The images of {dataset.source} are absent. Pass --images to draw on them."
+            f"The images of {dataset.source} are absent, such as "
+            f"{dataset.records[0]['file_name']}. Pass --images the folder that holds them."
         )
-    records = [record for record in records if record["file_name"] not in skip]
     labelled = [record for record in records if record["annotations"] or "background" in record]
     views = [
         (record, window)
@@ -61,7 +69,8 @@ def _sample(items: list) -> list:
 def _shapes(record: Record, boxes: BoxKindName) -> tuple[np.ndarray, np.ndarray]:
     """Corners (N, 4, 2) and names (N,) of the objects, and of the ground marked as background."""
     objects, background = record["annotations"], record.get("background", [])
-    names = [item["name"] for item in objects] + ["background"] * len(background)
+    names = ["ignored" if item.get("ignore") else item["name"] for item in objects]
+    names += ["background"] * len(background)
     return np.vstack([object_polygons(objects, boxes), box_corners(background)]), np.array(names)
 
 

@@ -8,6 +8,7 @@ from tests.data.samples import (
     cvat,
     cvat_shape,
     fair1m_object,
+    label_studio,
     labelme,
     labelme_shape,
     oriented_object,
@@ -24,6 +25,7 @@ _COCO_DIAMOND = {
     "bbox": [10, 10, 40, 40],
     "segmentation": [DIAMOND],
 }
+_PERCENT = {"x": 5, "y": 20, "width": 20, "height": 40, "rotation": 0}
 _DETECTION = {
     "image": "a.jpg",
     "class": "ship",
@@ -37,6 +39,13 @@ UPRIGHT = {
     "YOLO": ("a.txt", YOLO_LINE),
     "LabelMe": ("a.json", labelme(labelme_shape("rectangle", [50, 20, 10, 60]))),
     "CVAT": ("annotations.xml", cvat(cvat_shape())),
+    "Label Studio": ("project-3.json", label_studio(_PERCENT | {"rectanglelabels": ["ship"]})),
+    "KITTI": (
+        "a.txt",
+        "ship 0.00 0 -1.57 10.00 20.00 50.00 60.00 1.6 1.5 3.7 -0.6 1.7 46.7 -1.5\n",
+    ),
+    "YOLO: confidence": ("a.txt", "1 0.15 0.4 0.2 0.4 0.81\n"),
+    "CSV: WKT": ("a.csv", 'label,geometry\nship,"POLYGON ((10 20, 50 20, 50 60, 10 60, 10 20))"\n'),
     "CSV": ("boxes.csv", "image_path,xmin,ymin,xmax,ymax,label\na.jpg,10.0,20.0,50.0,60.0,ship\n"),
 }
 ORIENTED = {

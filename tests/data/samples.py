@@ -73,6 +73,13 @@ def coco(**changes):
     return json.dumps(content | changes)
 
 
+def label_studio(*values, image="/data/upload/3/0a1b2c3d-a.jpg"):
+    size = {"original_width": 200, "original_height": 100, "image_rotation": 0}
+    results = [{"id": f"r{at}", **size, "value": value} for at, value in enumerate(values)]
+    task = {"id": 1, "annotations": [{"id": 1, "result": results, "was_cancelled": False}]}
+    return json.dumps([task | {"data": {"image": image}}])
+
+
 def rolabelimg_object(name="ship", box=(30, 30, 800**0.5, 800**0.5, math.pi / 4)):
     values = elements(("cx", "cy", "w", "h", "angle"), box)
     return f"<object><type>robndbox</type><name>{name}</name><robndbox>{values}</robndbox></object>"

@@ -166,10 +166,12 @@ def test_a_cvat_project_finds_each_subsets_image_and_reports_lines(tmp_path):
     write(tmp_path / "annotations.xml", f"<annotations>{''.join(images)}</annotations>")
     for name in ("Train", "Test"):
         write_image(tmp_path / "images" / name / "a.jpg")
-    dataset = load_dataset(tmp_path, "train")
-    lines, subsets = (problem.message for problem in dataset.problems)
+    dataset = load_dataset(tmp_path, "inspect")
     assert ids(dataset) == ["Train/a.jpg", "Test/a.jpg"]
-    assert "<polyline> on line 2" in lines and "Test, Train" in subsets
+    assert "<polyline> on line 2" in dataset.problems[0].message
+    for purpose, name in (("train", "Train"), ("eval", "Test")):
+        (record,) = load_dataset(tmp_path, purpose).records
+        assert record["file_name"] == str(tmp_path / "images" / name / "a.jpg")
 
 
 @pytest.mark.parametrize(

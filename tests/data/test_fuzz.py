@@ -25,7 +25,7 @@ from tests.data.samples import (
     write,
     write_image,
 )
-from tests.data.test_map_labels import write_raster
+from tests.data.test_map_labels import SHIP, kml, placemark, write_raster
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 120))
 
@@ -62,6 +62,8 @@ SAMPLES = (
             "a.csv",
             "image;class;cx;cy;w;h;angle;difficult\na.jpg;ship;9;9;4;2;30;0\n",
         ),
+        "VisDrone": ("a.txt", "10,20,40,40,1,4,0,1\n60,20,9,9,0,0,0,0\n"),
+        "map layer: KML": ("a.kml", kml(placemark(SHIP))),
         "map layer": (
             "a.geojson",
             json.dumps({"type": "FeatureCollection", "crs": _CRS, "features": [_FEATURE] * 2}),
@@ -102,7 +104,7 @@ def damaged_json(value, rng):
 @pytest.mark.parametrize("format", SAMPLES)
 def test_a_damaged_file_gives_a_result_or_a_named_error(tmp_path, format):
     name, text = SAMPLES[format]
-    write_raster(tmp_path / "scene.tif") if format == "map layer" else write_image(
+    write_raster(tmp_path / "scene.tif") if "map layer" in format else write_image(
         tmp_path / "a.jpg"
     )
     write(tmp_path / "classes.txt", "tank\nship\n")
@@ -139,8 +141,8 @@ def test_a_file_of_one_thing_repeated_is_refused_quickly(tmp_path, suffix, unit)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on address space")
 def test_the_limits_hold_under_a_memory_cap(tmp_path):
-    for name, text in UPRIGHT.values():
-        with write(tmp_path / f"{len(text)}{name}", text + "\n" * 2**16).open("ab") as stream:
+    for number, (name, text) in enumerate(UPRIGHT.values()):
+        with write(tmp_path / f"{number}{name}", text + "\n" * 2**16).open("ab") as stream:
             stream.truncate(2**31)
     write(tmp_path / "many.txt", "1 2 3 4 5 6 7 9 ship\n" * 200_001)
     code = f"""if True:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -48,14 +49,14 @@ def test_problems_are_named_by_file_with_the_fatal_first(tmp_path):
     write(tmp_path / "b.xml", xml(voc_object(), size=(0, 0)))
     write(tmp_path / "b.jpg", "not an image")
     lines = inspect(tmp_path).to_text().split("\n\n")[-1].splitlines()
-    assert [line.partition(" (cannot identify")[0] for line in lines] == [
-        "Problems: 4 (1 fatal)",
+    assert [re.split(r" \(cannot|; |, such", line)[0] for line in lines] == [
+        "Problems: 4 (3 fatal)",
         str(tmp_path / "b.jpg"),
         "  fatal: not a readable image",
         str(tmp_path / "a.jpg"),
-        "  is 100x200, but its labels say 200x100",
+        "  fatal: is 100x200, but its labels say 200x100",
+        "  fatal: boxes wholly outside its 100x200 pixels: 1 of 3",
         "  objects that are listed again: 1",
-        "  objects wholly outside the image: 1",
     ]
 
 

@@ -66,5 +66,13 @@ def test_many_images_give_an_even_sample_without_the_broken_ones(tmp_path, monke
         write(tmp_path / f"{stem}.txt", DOTA_LINE)
         write_image(tmp_path / f"{stem}.png")
     write(tmp_path / "a.png", "not an image")
-    assert inspect(tmp_path, "--out", tmp_path / "out") == 0
+    assert inspect(tmp_path, "--out", tmp_path / "out") == 2
     assert sorted(path.name[0] for path in (tmp_path / "out").iterdir()) == ["b", "d"]
+
+
+def test_a_layer_of_points_says_so_and_does_not_ask_for_images(tmp_path, capsys):
+    scene = write_raster(tmp_path / "scene.tif")
+    layer = write_layer(tmp_path / "a.gpkg", [BOX.centroid])
+    assert inspect(layer, "--images", scene, "--out", tmp_path / "out") == 2
+    said = capsys.readouterr().err
+    assert "only points" in said and "--images" not in said

@@ -139,7 +139,39 @@ def test_yolo_images_without_objects_stay(tmp_path):
     for name in ("train/a", "train/b", "val/c", "test/d"):
         write_image(tmp_path / "images" / f"{name}.jpg")
     assert ids(load_dataset(tmp_path, "train")) == ["a", "b"]
-    assert ids(load_dataset(tmp_path, "eval")) == ["c"]
+    assert ids(load_dataset(tmp_path, "eval", subset="val")) == ["c"]
+
+
+@pytest.mark.parametrize("withheld", ["", "imagesource:GoogleEarth\ngsd:0.1\n"])
+def test_empty_test_labels_are_no_test_set(tmp_path, withheld):
+    for name, text in (("train", DOTA_LINE), ("val", DOTA_LINE), ("test", withheld)):
+        write(tmp_path / name / "annfiles" / f"{name}1.txt", text)
+    assert ids(load_dataset(tmp_path, "train")) == ["train1"]
+    assert ids(load_dataset(tmp_path, "eval")) == ["val1"]
+    assert ids(load_dataset(tmp_path, "eval", subset="test")) == ["test1"]
+    write(tmp_path / "test" / "annfiles" / "test2.txt", DOTA_LINE)
+    assert ids(load_dataset(tmp_path, "train")) == ["train1", "val1"]
+    assert ids(load_dataset(tmp_path, "eval")) == ["test1", "test2"]
+
+
+def test_a_coco_test_file_without_objects_is_no_test_set(tmp_path):
+    for name in ("train", "val", "test"):
+        write(tmp_path / f"{name}.json", coco(annotations=[]) if name == "test" else coco())
+    assert load_dataset(tmp_path, "train").source.endswith("(COCO, train)")
+    assert load_dataset(tmp_path, "eval").source.endswith("(COCO, val)")
+
+
+def test_val_does_not_train_where_it_is_also_the_test_set(tmp_path):
+    write_voc(tmp_path, SHIPS, train="a", val="bc", test="bc")
+    assert ids(load_dataset(tmp_path, "train")) == ["a"]
+
+
+def test_a_list_tells_images_of_one_stem_apart_by_their_folders(tmp_path):
+    for site, name in (("north", "train"), ("south", "val")):
+        write(tmp_path / "labelTxt" / site / "0.txt", DOTA_LINE)
+        image = write_image(tmp_path / "images" / site / "0.png")
+        write(tmp_path / f"{name}.txt", f"./images/{site}/0.png")
+    assert [r["file_name"] for r in load_dataset(tmp_path, "eval").records] == [str(image)]
 
 
 def test_boxes_choose_between_two_forms_that_share_the_lists(tmp_path):
@@ -150,13 +182,12 @@ def test_boxes_choose_between_two_forms_that_share_the_lists(tmp_path):
     assert (oriented.boxes, objects(oriented)) == ("oriented", [("a", "ship", (10, 10, 50, 50))])
 
 
-def test_an_image_is_opened_only_for_a_missing_size(tmp_path):
+@pytest.mark.parametrize("size", [(200, 100), (0, 0)])
+def test_an_unreadable_image_is_fatal_whether_or_not_its_size_is_stated(tmp_path, size):
     write(tmp_path / "a.jpg", "not an image")
-    write(tmp_path / "a.xml", xml(voc_object()))
-    assert load_dataset(tmp_path, "train").problems == []
-    write(tmp_path / "a.xml", xml(voc_object(), size=(0, 0)))
+    write(tmp_path / "a.xml", xml(voc_object(), size=size))
     with pytest.raises(UserError, match=r"a\.jpg: not a readable image"):
-        load_dataset(tmp_path, "train")
+        load_dataset(tmp_path, "eval")
 
 
 def test_size_follows_exif_rotation(tmp_path):
@@ -170,7 +201,7 @@ def test_size_follows_exif_rotation(tmp_path):
 def test_spellings_are_one_class_and_reported(tmp_path):
     write_voc(tmp_path, {"a": ["Oil_Tank", "A10"], "b": ["oil tank", "oil tank", "A2"]})
     dataset = load_dataset(tmp_path, "train")
-    (problem,) = dataset.problems
+    problem = dataset.problems[0]
     assert dataset.classes == ("A2", "A10", "oil tank")
     assert objects(dataset)[0][1] == "oil tank"
     assert "'oil tank' and 'Oil_Tank'" in problem.message and not problem.fatal

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pyogrio.raw
@@ -22,9 +23,9 @@ SHIP = shapely.Polygon(np.reshape(DIAMOND, (4, 2)))
 BOX = shapely.box(100, 20, 180, 60)
 
 
-def write_raster(path, grid=GRID, bands=1):
+def write_raster(path, grid=GRID, bands=1, crs=UTM):
     profile = {"width": 200, "height": 100, "count": bands, "dtype": "uint16"}
-    with rasterio.open(path, "w", "GTiff", crs=UTM, transform=grid, **profile):
+    with rasterio.open(path, "w", "GTiff", crs=crs, transform=grid, **profile):
         return path
 
 
@@ -54,6 +55,19 @@ def write_layer(path, shapes, crs=UTM, grid=GRID, layer=None, options=None, **co
     return path
 
 
+def placemark(shape, name="ship", more=""):
+    lon, lat = warp.transform(UTM, "EPSG:4326", *(GRID @ shapely.get_coordinates(shape).T))
+    points = " ".join(f"{x},{y},0" for x, y in zip(lon, lat, strict=True))
+    ring = f"<LinearRing><coordinates>\n\t{points}\n</coordinates></LinearRing>"
+    polygon = f"<Polygon><outerBoundaryIs>{ring}</outerBoundaryIs></Polygon>"
+    return f"<Placemark><name>{name}</name>{more}{polygon}</Placemark>"
+
+
+def kml(*parts):
+    document = f"<Document><name>My Places</name>{''.join(parts)}</Document>"
+    return f'<kml xmlns="http://www.opengis.net/kml/2.2">{document}</kml>'
+
+
 def messages(dataset):
     return [problem.message for problem in dataset.problems]
 
@@ -72,6 +86,7 @@ def scene(tmp_path):
         ("côte 1.gpkg", "EPSG:3857", {}),
         ("boxes.shp", "EPSG:4326", {}),
         ("boxes.shp", "EPSG:3035", {}),
+        ("boxes.kml", "EPSG:4326", {"driver": "KML"}),
     ],
 )
 def test_any_crs_gives_the_same_pixels(tmp_path, name, crs, options, grid):
@@ -194,6 +209,95 @@ def test_a_layer_that_labels_nothing_says_why(tmp_path, scene):
         load_dataset(write(path, json.dumps(content)), "train")
     with pytest.raises(UserError, match="only points"):
         load_dataset(write_layer(tmp_path / "b.gpkg", [shapely.Point(1, 1)]), "train")
+
+
+@pytest.mark.parametrize("column", ["image_path", "FileName"])
+def test_any_column_of_images_parts_two_dates(tmp_path, column):
+    may, _ = (write_raster(tmp_path / f"{name}.tif") for name in ("may", "june"))
+    columns = {column: ["may.tif", "june.tif"], "label": ["ship"] * 2}
+    path = write_layer(tmp_path / "a.geojson", [SHIP, BOX], **columns)
+    expected = [("may", "ship", SHIP.bounds), ("june", "ship", BOX.bounds)]
+    assert objects(load_dataset(path, "train")) == expected
+    one = load_dataset(path, "train", images=may)
+    assert objects(one) == expected[:1] and "not found are left out: june.tif" in messages(one)[0]
+    (tmp_path / "june.tif").unlink()
+    with pytest.raises(UserError, match=r"june\.tif, may\.tif, of which none is found"):
+        load_dataset(path, "train", images=may.rename(tmp_path / "other.tif"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda feature: feature.pop("type"),
+        lambda feature: feature["geometry"].update(type="Rectangle"),
+        lambda feature: feature["geometry"].update(type="MultiPolygon"),
+        lambda feature: feature["geometry"]["coordinates"][0][1].pop(),
+        lambda feature: feature["geometry"]["coordinates"][0].append(["700010", "5999990"]),
+    ],
+)
+def test_a_feature_that_cannot_be_read_is_named(tmp_path, scene, damage):
+    path = write_layer(tmp_path / "a.geojson", [SHIP, BOX])
+    damage((content := json.loads(path.read_text()))["features"][1])
+    with pytest.raises(UserError, match="cannot be read, counted from 0: 1;"):
+        load_dataset(write(path, json.dumps(content)), "train")
+
+
+def test_google_earths_kmz_with_folders_for_classes(tmp_path, scene):
+    pin = "<Placemark><Point><coordinates>18,54,0</coordinates></Point></Placemark>"
+    folders = [
+        f"<Folder><name>{name}</name>{placemark(shape, 'Untitled Polygon')}{pin}</Folder>"
+        for name, shape in (("ship", SHIP), ("pier", BOX))
+    ]
+    with zipfile.ZipFile(path := tmp_path / "My Places.kmz", "w") as archive:
+        archive.writestr("doc.kml", kml(*folders))
+    with pytest.raises(UserError, match=r"--class-field with one of: folder \(ship, pier\)"):
+        load_dataset(path, "train")
+    dataset = load_dataset(path, "train", class_field="folder")
+    assert [name for _, name, _ in objects(dataset)] == ["ship", "pier"]
+    assert objects(dataset)[0][2] == pytest.approx(SHIP.bounds, abs=1e-3)
+    assert messages(dataset) == [
+        "points, lines and empty shapes are left out: feature 2, feature 4"
+    ]
+    pier = only_object(load_dataset(path, "train", layer="pier", class_name="pier"))
+    assert pier["bbox"] == pytest.approx(BOX.bounds, abs=1e-3)
+
+
+def test_arcgis_kml_has_its_attributes_in_a_table(tmp_path, scene):
+    table = (
+        "<table><tr><td>FID</td><td>0</td></tr><tr><td>Classname</td><td>Fähre</td></tr></table>"
+    )
+    text = kml(placemark(SHIP, "0", f"<description><![CDATA[{table}]]></description>"))
+    assert load_dataset(write(tmp_path / "a.kml", text), "train").classes == ("Fähre",)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (kml("<NetworkLink><Link><href>b.kml</href></Link></NetworkLink>"), "links to another"),
+        (kml(*(placemark(SHIP, f"ship {n}") for n in range(6))), "a name of its own"),
+        (kml(placemark(SHIP).replace(",0 ", ",0 x ", 1)), "feature 1: 'x' is not a number"),
+    ],
+)
+def test_an_unclear_kml_is_named_with_its_cause(tmp_path, scene, text, cause):
+    with pytest.raises(UserError, match=cause):
+        load_dataset(write(tmp_path / "a.kml", text), "train")
+
+
+def test_a_table_in_map_coordinates_is_placed_beside_one_in_pixels(tmp_path, scene):
+    write_raster(tmp_path / "degrees.tif", Affine(1e-5, 0, 15, 0, -1e-5, 54), crs="EPSG:4326")
+    write_raster(tmp_path / "pixels.tif")
+    rows = [
+        "image_path,xmin,ymin,xmax,ymax,label",
+        "scene.tif,700050,5999970,700090,5999990,ship",
+        "degrees.tif,15.001,53.9994,15.0018,53.9998,ship",
+        "pixels.tif,100,20,180,60,ship",
+    ]
+    path = write(tmp_path / "a.csv", "\n".join(rows))
+    assert [box for _, _, box in objects(load_dataset(path, "train"))] == [
+        pytest.approx(BOX.bounds)
+    ] * 3
+    with pytest.raises(UserError, match=r"scene\.tif: boxes wholly outside"):
+        load_dataset(write(path, path.read_text().replace("7000", "8000")), "eval")
 
 
 def test_limits(tmp_path, scene, monkeypatch):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from fsdet.cli import arguments
 from fsdet.cli.data_arguments import add_data, read_data
+from fsdet.errors import UserError
 from fsdet.files import refuse_existing
 
 if TYPE_CHECKING:
@@ -30,12 +31,17 @@ def run(args: Namespace) -> None:
     dataset = read_data(args, "inspect", args.boxes)
     inspection = inspect_dataset(dataset)
     print(json.dumps(inspection.to_json()) if args.json else inspection.to_text())
+    fatal = [problem for problem in inspection.problems if problem.fatal]
     if args.out:
-        from fsdet.report.label_pictures import draw_labels
+        from fsdet.report.label_pictures import draw_labels, drawable
 
-        broken = {problem.file for problem in inspection.problems if problem.fatal}
-        pictures = draw_labels(_as_drawn(args, dataset), args.out, args.bands, skip=broken)
-        log.info("Pictures in %s: %d", args.out, len(pictures))
+        # With nothing to draw on, a fatal problem is the better explanation.
+        if not fatal or drawable(dataset):
+            pictures = draw_labels(_as_drawn(args, dataset), args.out, args.bands)
+            log.info("Pictures in %s: %d", args.out, len(pictures))
+    if fatal:
+        count = f" That is the first of {len(fatal):,} fatal problems." if len(fatal) > 1 else ""
+        raise UserError(f"{fatal[0].file}: {fatal[0].message}.{count}")
 
 
 def _as_drawn(args: Namespace, dataset: "Dataset") -> "Dataset":

@@ -1,8 +1,10 @@
 """What a label format provides."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from fsdet.data.formats.faults import FileFault, listing
 from fsdet.data.formats.parsing import numbers
 from fsdet.data.formats.shapes import four_corners, hull, is_upright, turned_corners
+from fsdet.data.image_files import image_exists, read_size
 from fsdet.data.records import Annotation, BoxKindName, Coverage, Problem, Record
 from fsdet.errors import UserError
 
@@ -28,6 +31,7 @@ class Choices:
     class_name: str | None = None
     class_field: str | None = None
     layer: str | None = None
+    data_yaml: Path | None = None  # names the classes of YOLO labels, whatever lies nearer
 
     def refuse_unused(self, source: str, columns: bool = False, layers: bool = False) -> None:
         """Stop where a column or a layer is asked of a source that has none."""
@@ -48,6 +52,9 @@ class ImageLabels:
     image: Path | None = None  # where the format has found it; otherwise it is sought by name
     unplaced: bool = False  # as in `Record`
     annotations: list[Annotation] = field(default_factory=list)
+    regions: list[list[float]] = field(default_factory=list)  # ground to ignore, for every class
+    subset: str = ""  # where one file holds several
+    turned: int = 0  # how many of the objects are boxes with an angle
 
     def set_size(self, width: Any, height: Any) -> None:
         """Take the size that a file states. Tools that do not know it write nothing, or 0."""
@@ -75,6 +82,7 @@ class ImageLabels:
         """Four corners that state the object's angle, even where that is 0."""
         annotation = self.add_box(name, hull(polygon), difficult)
         annotation["polygon"] = polygon
+        self.turned += 1
         return annotation
 
     def add_turned_box(
@@ -86,6 +94,16 @@ class ImageLabels:
         left, top, right, bottom = bbox
         box = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
         return self.add_polygon(name, turned_corners(*box, -clockwise), difficult)
+
+    def add_ellipse(
+        self, name: str, x: float, y: float, rx: float, ry: float, clockwise: float
+    ) -> Annotation:
+        """The rectangle along its axes, with an upright box that hugs the ellipse itself."""
+        annotation = self.add_turned_box(name, [x - rx, y - ry, x + rx, y + ry], clockwise)
+        cos, sin = math.cos(math.radians(clockwise)), math.sin(math.radians(clockwise))
+        across, down = math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos)
+        annotation["bbox"] = [x - across, y - down, x + across, y + down]
+        return annotation
 
     def add_outline(
         self, name: str, points: Sequence[float], difficult: bool = False
@@ -127,7 +145,6 @@ class LabelFormat(ABC):
     signature: ClassVar[re.Pattern[str]]  # found near the start of a file that holds objects
     boxes: ClassVar[BoxKindName | None] = None  # the kind for which it is preferred to others
     file_per_image: ClassVar[bool] = True
-    fractional: ClassVar[bool] = False  # coordinates are fractions of the image's size
     unlabelled_is_empty: ClassVar[bool] = False  # an image without a label file has no objects
     negative_folder: ClassVar[str | None] = None  # holds images that have no objects
     has_columns: ClassVar[bool] = False  # takes `class_field`
@@ -148,6 +165,15 @@ class LabelFormat(ABC):
     @abstractmethod
     def read(self, path: Path) -> list[ImageLabels]:
         """The labels of each image that the file describes. Raises `FileFault`."""
+
+    def measured(self, path: Path, image_name: str = "", image: Path | None = None) -> ImageLabels:
+        """Labels yet to be filled, with their image and, if that can be read, its size."""
+        image = image or self.images.at(path, image_name) or self.images.find(path, image_name)
+        labels = ImageLabels(image_name, image=image)
+        if image_exists(image):
+            with suppress(FileFault):  # which is reported later, under the image's name
+                labels.width, labels.height = read_size(image)
+        return labels
 
     def report(self, path: Path, what: str, which: Sequence[object]) -> None:
         """Say `what` of the objects in `which`, if there are any."""

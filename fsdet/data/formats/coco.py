@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.coco_shapes import add_shape, has_unexplained_angle
+from fsdet.data.formats.coco_shapes import add_shape, has_unexplained_angle, is_crowd
 from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.json_files import json_objects, read_json
-from fsdet.data.formats.parsing import as_text, flag, numbers
+from fsdet.data.formats.parsing import as_text, numbers
 from fsdet.data.formats.shapes import refuse_radians
 from fsdet.data.records import BoxKindName
 
@@ -27,7 +27,7 @@ class Coco(LabelFormat):
         for entry in content["images"]:
             if place := as_text(entry.get("path")):
                 images[_id(entry, "id")].image = self.images.at(path, place)
-        annotations = json_objects(content, "annotations")
+        annotations = json_objects(content, "annotations") if "annotations" in content else []
         used = _add_objects(annotations, images, names, self.choices.boxes)
 
         # Some exporters list the classes' common parent as a category of its own.
@@ -85,6 +85,7 @@ def _add_objects(
 ) -> set[int | str]:
     """Give each image its objects, and return the ids of the categories that have any."""
     used, angles = set(), []
+    only_masks = all(e.get("iscrowd") and isinstance(e.get("segmentation"), dict) for e in entries)
     for position, entry in enumerate(entries, 1):
         try:
             image_id, category_id = _id(entry, "image_id"), _id(entry, "category_id")
@@ -92,8 +93,10 @@ def _add_objects(
                 raise FileFault(f"no image has the id {image_id}")
             if category_id not in names:
                 raise FileFault(f"no category has the id {category_id}")
-            annotation = add_shape(images[image_id], names[category_id], entry, boxes)
-            if flag(entry.get("iscrowd")):
+            crowd = is_crowd(entry, only_masks)
+            shape_kind = "upright" if crowd else boxes
+            annotation = add_shape(images[image_id], names[category_id], entry, shape_kind)
+            if crowd:
                 annotation["ignore"] = True
         except FileFault as error:
             raise FileFault(f"annotation {as_text(entry.get('id', position))}: {error}") from error

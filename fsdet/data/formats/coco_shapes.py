@@ -9,7 +9,7 @@ from fsdet.data.formats.parsing import flag, numbers, whole_numbers
 from fsdet.data.formats.shapes import turned_corners
 from fsdet.data.records import Annotation, BoxKindName
 
-_XYWHA_ABS = 4  # of Detectron2's BoxMode
+_XYXY_ABS, _XYWHA_ABS = 0, 4  # of Detectron2's BoxMode
 
 
 def add_shape(
@@ -24,22 +24,40 @@ def add_shape(
             annotation = labels.add_outline(name, outline, difficult)
             if bbox:
                 annotation.pop("hull_only", None)
+                labels.turned += 1
             return annotation
         if not bbox:
             raise FileFault('it has neither a "bbox" nor a "segmentation"')
         return labels.add_polygon(name, turned_corners(*numbers(bbox)), difficult)
 
     x, y, width, height = numbers(bbox)
-    bbox = [x, y, x + width, y + height]
+    is_corners = entry.get("bbox_mode") == _XYXY_ABS
+    bbox = [x, y, width, height] if is_corners else [x, y, x + width, y + height]
     attributes = entry.get("attributes")  # where CVAT exports a rotation
-    if attributes and isinstance(attributes, dict) and attributes.get("rotation"):
+    is_mask = isinstance(entry.get("segmentation"), dict)  # whose pixels are turned already
+    if isinstance(attributes, dict) and attributes.get("rotation") and not is_mask:
         (clockwise,) = numbers([attributes["rotation"]])
         return labels.add_turned_box(name, bbox, clockwise, difficult)
-    if boxes == "oriented" and not flag(entry.get("iscrowd")) and (outline := _outline(entry)):
+    if boxes == "oriented" and (outline := _outline(entry)):
         annotation = labels.add_outline(name, outline, difficult)
         annotation["bbox"] = bbox
         return annotation
     return labels.add_box(name, bbox, difficult)
+
+
+def is_crowd(entry: dict[str, Any], only_masks: bool) -> bool:
+    """CVAT sets `iscrowd` on every mask, and means only that it is one.
+
+    Its `occluded` attribute gives it away, and so does a file of nothing but such masks.
+    """
+    if not flag(entry.get("iscrowd")):
+        return False
+    if not isinstance(entry.get("segmentation"), dict):
+        return True
+    attributes = entry.get("attributes")
+    if isinstance(attributes, dict) and "occluded" in attributes:
+        return flag(attributes.get("iscrowd"))  # an attribute that the project has added
+    return not only_masks
 
 
 def has_unexplained_angle(entry: dict[str, Any]) -> bool:

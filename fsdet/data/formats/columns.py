@@ -16,6 +16,11 @@ _CLASS_COLUMNS = (
     ("class", "classname", "label", "labelname", "category", "categoryname"),
     ("name", "type", "kind", "object", "species"),
 )
+_MOST_SINGLES = 5  # more objects than this, each with a name of its own, are not so many classes
+IMAGE_COLUMNS = (
+    *("imagepath", "filepath", "path", "image", "imagename", "imagefile"),
+    *("filename", "file", "img", "imageid"),
+)
 
 
 def column_key(name: str) -> str:
@@ -58,6 +63,12 @@ def _likely_column(path: Path, columns: Columns) -> str:
             either = " or ".join(map(repr, found))
             raise UserError(f"{path}: the classes could be in {either}. {_cure(columns)}")
         if found:
+            values = columns[found[0]]
+            if column_key(found[0]) == "name" and len(set(values)) == len(values) > _MOST_SINGLES:
+                raise UserError(
+                    f"{path}: the column {found[0]!r} gives each object a name of its own, which "
+                    f"is no class. {_cure(columns)}"
+                )
             return found[0]
     raise UserError(f"{path} has no filled column called class, label or name. {_cure(columns)}")
 

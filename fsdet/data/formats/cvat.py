@@ -1,6 +1,5 @@
 """CVAT for images 1.1: one XML file for a whole task or project."""
 
-import math
 import re
 from pathlib import Path
 
@@ -31,6 +30,7 @@ class Cvat(LabelFormat):
                 raise FileFault(f"the <image> on line {image.sourceline} has no name")
             # A project's export keeps its images in a folder for each subset.
             labels = ImageLabels(f"{subset}/{name}" if (subset := image.get("subset")) else name)
+            labels.subset = subset or ""
             labels.set_size(image.get("width"), image.get("height"))
             for shape in image:
                 if shape.tag in _WITH_AREA:
@@ -40,8 +40,6 @@ class Cvat(LabelFormat):
                     left_out.append(f"<{shape.tag}> on line {shape.sourceline}")
             images.append(labels)
         self.report(path, "shapes without an area are left out", left_out)
-        if len(subsets := sorted(set(root.xpath("image/@subset")))) > 1:
-            self.report(path, "its subsets are read as one; export each to keep it apart", subsets)
         return images
 
 
@@ -54,12 +52,7 @@ def _add_object(labels: ImageLabels, shape: etree._Element) -> None:
         labels.add_turned_box(name, bbox, clockwise, difficult)
     elif shape.tag == "ellipse":
         x, y, rx, ry = numbers(_attributes(shape, "cx", "cy", "rx", "ry"))
-        ellipse = labels.add_turned_box(
-            name, [x - rx, y - ry, x + rx, y + ry], clockwise, difficult
-        )
-        cos, sin = math.cos(math.radians(clockwise)), math.sin(math.radians(clockwise))
-        across, down = math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos)
-        ellipse["bbox"] = [x - across, y - down, x + across, y + down]
+        labels.add_ellipse(name, x, y, rx, ry, clockwise)["difficult"] = difficult
     elif shape.tag == "polygon":
         points = [point.split(",") for point in _attributes(shape, "points")[0].split(";")]
         if any(len(point) != 2 for point in points):

@@ -11,6 +11,7 @@ from fsdet.data.formats.parsing import GAP, NUMBER, flag, for_each_line, numbers
 _HEADER = re.compile(r"[a-z_ ]+:|#|x1\b", re.IGNORECASE)
 # Anything else at the end of a line belongs to the name, as in `Boeing 737`.
 _FLAG = re.compile(r"[012](\.0)?|true|false", re.IGNORECASE)
+_SCORE = re.compile(r"0\.\d*[1-9]\d*|1\.00+")  # of a detection, in the place of `difficult`
 
 
 class Dota(LabelFormat):
@@ -34,5 +35,7 @@ def _add_object(labels: ImageLabels, line: str) -> None:
     if len(fields) < 9:
         raise FileFault("expected x1 y1 x2 y2 x3 y3 x4 y4 class difficult")
     words = fields[8:]
+    if len(words) > 1 and _SCORE.fullmatch(words[-1]):
+        words.pop()
     difficult = len(words) > 1 and _FLAG.fullmatch(words[-1]) is not None and flag(words.pop())
     labels.add_polygon(" ".join(words), numbers(fields[:8]), difficult)

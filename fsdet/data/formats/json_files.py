@@ -9,9 +9,11 @@ from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.parsing import MAX_JSON_BYTES, numbers, read_bytes
 
 
-def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+def read_json(
+    path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None, strict: bool = True
+) -> Any:
     try:
-        return json.loads(read_bytes(path, MAX_JSON_BYTES), object_hook=object_hook)
+        return json.loads(read_bytes(path, MAX_JSON_BYTES), object_hook=object_hook, strict=strict)
     except (ValueError, RecursionError) as error:
         raise FileFault(f"not valid JSON ({error})") from error
 

@@ -80,16 +80,16 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value).encode(errors="replace").decode().strip()
 
 
-def numbers(values: Sequence[Any]) -> list[float]:
+def numbers(values: Sequence[Any], limit: float = MAX_COORDINATE) -> list[float]:
     try:
         parsed = list(map(float, values))
     except (ValueError, TypeError, OverflowError):
         parsed = list(map(_typed_number, values))
-    if math.hypot(*parsed) <= MAX_COORDINATE:  # which vouches for all of them at once
+    if math.hypot(*parsed) <= limit:  # which vouches for all of them at once
         return parsed
     for value in parsed:
-        if not abs(value) <= MAX_COORDINATE:  # so NaN fails too
-            raise FileFault(f"{value} is not a finite number within {MAX_COORDINATE:,.0f} of 0")
+        if not abs(value) <= limit:  # so NaN fails too
+            raise FileFault(f"{value} is not a finite number within {limit:,.0f} of 0")
     return parsed
 
 

@@ -12,6 +12,7 @@ from typing import ClassVar
 from lxml import etree
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
+from fsdet.data.formats.esri import esri_classes
 from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.parsing import flag, numbers
 from fsdet.data.formats.shapes import turned_corners
@@ -27,9 +28,14 @@ class Voc(LabelFormat):
     signature = re.compile(r"<bndbox")
     boxes: ClassVar[BoxKindName | None] = "upright"
 
+    def declared_classes(self, folder: Path) -> list[str]:
+        self._names = esri_classes(folder)
+        return list(self._names.values())
+
     def read(self, path: Path) -> list[ImageLabels]:
         root = read_xml(path)
         labels = ImageLabels()
+        self._is_esris = bool(self._names) or "ESRI" in root.findtext("source/annotation", "")
         for found in root.iter("filename"):  # FAIR1M has it under <source>
             labels.image_name = (found.text or "").strip()
             break
@@ -45,6 +51,7 @@ class Voc(LabelFormat):
 
     def add_object(self, labels: ImageLabels, children: Children) -> None:
         name, difficult = text(children, "name"), flag(text(children, "difficult"))
+        name = self._names.get(name, name)
         if "robndbox" in children:
             tags = ("cx", "cy", "w", "h", "angle")
             x, y, width, height, clockwise = coordinates(children, "robndbox", tags)
@@ -52,7 +59,13 @@ class Voc(LabelFormat):
             labels.add_polygon(name, corners, difficult)
         else:
             corners = coordinates(children, "bndbox", ("xmin", "ymin", "xmax", "ymax"))
-            labels.add_box(name, from_one_based(corners), difficult)
+            # ArcGIS counts pixels from 0. So does CVAT, which alone writes <attributes>.
+            if "attributes" in children:
+                turn = children["attributes"].findtext("attribute[name='rotation']/value")
+                labels.add_turned_box(name, corners, numbers([turn or 0])[0], difficult)
+            else:
+                bbox = corners if self._is_esris else from_one_based(corners)
+                labels.add_box(name, bbox, difficult)
 
 
 class RoLabelImg(Voc):
@@ -62,9 +75,16 @@ class RoLabelImg(Voc):
 
 
 def from_one_based(corners: Sequence[float]) -> list[float]:
-    """A box whose pixels count from 1. A side that starts where it ends stays without length."""
+    """A box whose pixels count from 1, though many tools write 0 at the image's edge.
+
+    A side that starts where it ends stays without length.
+    """
     x1, y1, x2, y2 = corners
-    return [x1 - 1 if x1 < x2 else x1, y1 - 1 if y1 < y2 else y1, x2, y2]
+    return [_start(x1, x2), _start(y1, y2), x2, y2]
+
+
+def _start(first: float, last: float) -> float:
+    return first if first >= last or first < 0 else max(first - 1, 0.0)
 
 
 def text(children: Children, tag: str) -> str:

@@ -14,12 +14,17 @@ _XML_PARSER = etree.XMLParser(
 
 def read_xml(path: Path, tag: str = "annotation", limit: int = MAX_FILE_BYTES) -> etree._Element:
     """The file's outermost element, which must be `tag`."""
+    root = parse_xml(read_bytes(path, limit))
+    if root.tag != tag:
+        raise FileFault(f"starts with <{root.tag}>, where a label file has <{tag}>")
+    return root
+
+
+def parse_xml(content: bytes) -> etree._Element:
     try:
-        root = etree.fromstring(read_bytes(path, limit).lstrip(), _XML_PARSER)
+        root = etree.fromstring(content.lstrip(), _XML_PARSER)
     except etree.XMLSyntaxError as error:
         raise FileFault(f"not valid XML ({error.msg})") from error
     if root.getroottree().docinfo.internalDTD is not None:
         raise FileFault("XML with a DOCTYPE or entities is refused; remove the DOCTYPE")
-    if root.tag != tag:
-        raise FileFault(f"starts with <{root.tag}>, where a label file has <{tag}>")
     return root

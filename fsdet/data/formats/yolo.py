@@ -5,37 +5,31 @@ from pathlib import Path
 from typing import ClassVar
 
 from fsdet.data.formats.base import ImageLabels, LabelFormat
-from fsdet.data.formats.faults import FileFault, parse_file
-from fsdet.data.formats.parsing import (
-    GAP,
-    class_by_number,
-    for_each_line,
-    numbers,
-    read_bytes,
-    read_lines,
-    split_fields,
-)
-from fsdet.data.records import BoxKindName
+from fsdet.data.formats.data_yaml import find_class_names
+from fsdet.data.formats.faults import FileFault
+from fsdet.data.formats.parsing import GAP, class_by_number, for_each_line, numbers, split_fields
+from fsdet.data.records import BoxKindName, Problem
 from fsdet.errors import UserError
 
 _FRACTION = r"(?:-?[01](?:[.,]\d*)?|-?\.\d+|-?\d(?:\.\d*)?[eE](?:-\d+|\+0+))"
+_START = rf"^[ \t]*\d[\d.e+]*(?:{GAP}{_FRACTION})"
+_END = r"[ \t,;]*$"
 
-
-def _signature(fractions: int) -> re.Pattern[str]:
-    return re.compile(rf"^[ \t]*\d[\d.e+]*(?:{GAP}{_FRACTION}){{{fractions}}}[ \t,;]*$", re.M)
+Row = tuple[str, list[float]]  # a class, and a box or a polygon in fractions
 
 
 class Yolo(LabelFormat):
     name = "YOLO"
     suffixes = (".txt",)
-    signature = _signature(4)
+    signature = re.compile(
+        rf"{_START}{{4,5}}{_END}|^(?=.*\.){_START}{{6}}(?:[ \t][-+\d.eE \t]*)?$", re.M
+    )
     boxes: ClassVar[BoxKindName | None] = "upright"
-    fractional = True
     unlabelled_is_empty = True
-    columns = "class cx cy width height"
 
     def declared_classes(self, folder: Path) -> list[str]:
-        if (names := _find_class_names(folder)) or self.choices.class_name:
+        names, self._has_keypoints = find_class_names(folder, self.choices.data_yaml)
+        if names or self.choices.class_name:
             return names
         raise UserError(
             f"{folder} holds YOLO labels, but nothing names their classes. Add a data.yaml with "
@@ -43,63 +37,47 @@ class Yolo(LabelFormat):
         )
 
     def read(self, path: Path) -> list[ImageLabels]:
-        labels = ImageLabels()
-        for_each_line(path, lambda line: self._read_line(labels, line))
+        rows: list[Row] = []
+        for_each_line(path, lambda line: rows.extend(self._row(line)))
+        labels = self.measured(path)
+        if rows and not labels.width:
+            labels.unplaced = True
+            message = "holds fractions of an image that is missing or unreadable; pass --images"
+            self.problems.append(Problem(str(path), message, fatal=True))
+        size = labels.width or 1, labels.height or 1
+        # Four corners among boxes or longer polygons are an outline like any other.
+        is_obb = all(len(fractions) == 8 for _, fractions in rows)
+        for name, fractions in rows:
+            if len(fractions) == 4:
+                x, y, width, height = fractions
+                fractions = [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+            pixels = [value * size[index % 2] for index, value in enumerate(fractions)]
+            add = labels.add_polygon if is_obb else labels.add_outline
+            (labels.add_box if len(pixels) == 4 else add)(name, pixels)
         return [labels]
 
-    def _read_line(self, labels: ImageLabels, line: str) -> None:
+    def _row(self, line: str) -> list[Row]:
         if line.lower().startswith(("#", "class")):
-            return
-        expected = len(self.columns.split())
-        fields = split_fields(line, at_least=expected)
-        if len(fields) != expected:
-            raise FileFault(f"expected {self.columns}, but found {len(fields)} values")
-        fractions = numbers(fields[1:])
+            return []
+        number, *fields = split_fields(line, at_least=5)
+        if len(fields) < 4:
+            raise FileFault(
+                f"expected class cx cy width height, but found {len(fields) + 1} values"
+            )
+        fractions = numbers(fields[:4] if self._has_keypoints else fields)
+        if len(fractions) % 2 and not 0 <= fractions.pop() <= 1:
+            raise FileFault(
+                f"its last value, {fields[-1]}, is no confidence from 0 to 1; "
+                "give a turned box as class x1 y1 x2 y2 x3 y3 x4 y4"
+            )
         # Corners may overhang the image a little; pixels would go far past this.
         if max(map(abs, fractions)) >= 2:
             raise FileFault("coordinates must be fractions of the image's size, not pixels")
-        name = class_by_number(fields[0], self.classes, first=0) if self.classes else fields[0]
-        self.add_object(labels, name, fractions)
-
-    def add_object(self, labels: ImageLabels, name: str, fractions: list[float]) -> None:
-        x, y, width, height = fractions
-        labels.add_box(name, [x - width / 2, y - height / 2, x + width / 2, y + height / 2])
+        name = class_by_number(number, self.classes, first=0) if self.classes else number
+        return [(name, fractions)]
 
 
 class YoloObb(Yolo):
     name = "YOLO-OBB"
-    signature = _signature(8)
+    signature = re.compile(rf"{_START}{{8,9}}{_END}", re.M)
     boxes = "oriented"
-    columns = "class x1 y1 x2 y2 x3 y3 x4 y4"
-
-    def add_object(self, labels: ImageLabels, name: str, fractions: list[float]) -> None:
-        labels.add_polygon(name, fractions)
-
-
-def _find_class_names(folder: Path) -> list[str]:
-    """The names in the nearest file that lists them; `labels/train` is two levels below it."""
-    for place in (folder, *folder.absolute().parents[:2]):
-        for path in sorted(place.glob("[!.]*")):
-            if path.suffix.lower() in (".yaml", ".yml") and (
-                names := parse_file(path, _yaml_names)
-            ):
-                return names
-            if path.name.lower() == "classes.txt" or path.suffix.lower() == ".names":
-                return parse_file(path, read_lines)
-    return []
-
-
-def _yaml_names(path: Path) -> list[str]:
-    import yaml
-
-    try:
-        # BaseLoader makes only strings, so a class called `no` or `737` keeps its name.
-        content = yaml.load(read_bytes(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise FileFault(f"not valid YAML ({' '.join(str(error).split())})") from error
-    names = content.get("names", []) if isinstance(content, dict) else []
-    if isinstance(names, dict):
-        names = [names.get(str(number)) for number in range(len(names))]
-    if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
-        raise FileFault("`names` must list the classes, or number them from 0 without gaps")
-    return [name.strip() for name in names]
