@@ -68,7 +68,7 @@ class Gatherer:
     def inner_subsets(self) -> set[str]:
         """The subsets among which a whole-set file shares its images out, if it does."""
         names = {subset_name(labels.subset) for _, labels in self._labels.values()}
-        return names if len(names) > 1 else set()
+        return names - {""} if len(names) > 1 else set()
 
     def keep_inner_subsets(self, names: list[str]) -> None:
         for key, (_, labels) in self._labels.items():

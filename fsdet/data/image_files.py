@@ -5,7 +5,6 @@ import re
 import unicodedata
 from pathlib import Path
 
-from fsdet.data.formats.faults import FileFault
 from fsdet.errors import UserError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".jp2", ".vrt")
@@ -58,6 +57,7 @@ def exif_orientation(path: Path) -> int:
 
 def read_size(path: Path) -> tuple[int, int]:
     """`imagery.image_size`, for a reader that collects faults."""
+    from fsdet.data.formats.faults import FileFault
     from fsdet.data.imagery import image_size
 
     try:

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from fsdet.data.formats.base import ImageLabels
 from fsdet.data.formats.faults import FileFault
 from fsdet.data.formats.parsing import as_text, numbers
+from fsdet.data.formats.shapes import is_outside, is_speck
 from fsdet.data.gathering import keep_box_kind
 from fsdet.data.image_files import read_size
-from fsdet.data.label_checks import check_dataset, is_outside, is_speck
+from fsdet.data.label_checks import check_dataset
 from fsdet.data.records import BoxKindName, Coverage, Dataset
 from fsdet.data.selection import is_degenerate
 from fsdet.data.spelling import set_background_apart, unify_spellings

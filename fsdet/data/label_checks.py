@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fsdet.data.duplicates import drawn_twice
 from fsdet.data.formats.faults import FileFault, listing
-from fsdet.data.formats.shapes import hull
+from fsdet.data.formats.shapes import hull, is_outside, is_speck
 from fsdet.data.image_files import exif_orientation, image_exists, read_size
 from fsdet.data.records import Annotation, Dataset, Misfit, Problem, Record
 from fsdet.data.selection import distinct_objects, is_trainable
@@ -65,18 +65,6 @@ def size_problem(record: Record, width: int, height: int) -> Problem | None:
     cures.append("or --misfit keep if only the stated size is wrong")
     look = "`fsdet inspect --out` draws the result"
     return Problem(file, f"{fact}; pass {', '.join(cures)}. {look}", fatal=True)
-
-
-def is_outside(bbox: list[float], width: int, height: int) -> bool:
-    """Whether nothing of the box is in the image. To overhang an edge is no fault."""
-    left, top, right, bottom = bbox
-    return left >= width or top >= height or right <= 0 or bottom <= 0
-
-
-def is_speck(bbox: list[float]) -> bool:
-    """Whether the box is under a pixel each way, as one in fractions or degrees is."""
-    left, top, right, bottom = bbox
-    return right - left < 1 and bottom - top < 1
 
 
 def _fitted(record: Record, misfit: Misfit | None, problems: list[Problem]) -> Record:

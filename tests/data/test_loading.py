@@ -230,6 +230,17 @@ def test_data_that_is_not_there(tmp_path):
         load_dataset(write_voc(tmp_path, SHIPS), "train", images=tmp_path / "absent")
 
 
+def test_any_module_of_the_readers_can_be_imported_first():
+    code = """if True:
+        import importlib, sys
+        import fsdet.data.loading
+        for name in [name for name in sys.modules if name.startswith("fsdet.data.")]:
+            for loaded in [name for name in sys.modules if name.startswith("fsdet.data")]:
+                del sys.modules[loaded]
+            importlib.import_module(name)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_reading_labels_does_not_import_torch():
     modules = "sys, fsdet.data.loading, fsdet.data.inspection, fsdet.data.shots"
     code = f"import {modules}; sys.exit('torch' in sys.modules)"

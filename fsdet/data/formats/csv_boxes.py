@@ -8,10 +8,15 @@ from fsdet.data.formats.base import ImageLabels, LabelFormat
 from fsdet.data.formats.columns import IMAGE_COLUMNS, class_names, column_key
 from fsdet.data.formats.faults import FileFault, within
 from fsdet.data.formats.parsing import flag, numbers
-from fsdet.data.formats.shapes import hull, refuse_radians, turned_corners, upright_corners
+from fsdet.data.formats.shapes import (
+    hull,
+    is_outside,
+    is_speck,
+    refuse_radians,
+    turned_corners,
+    upright_corners,
+)
 from fsdet.data.formats.tables import read_table
-from fsdet.data.label_checks import is_outside, is_speck
-from fsdet.data.subsets import standard_subset
 
 _CORNERS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
 _TURNED = ("cx", "cy", "width", "height", "angle")
@@ -54,7 +59,7 @@ class CsvBoxes(LabelFormat):
                 name = "" if image_column is None else cells[image_column]
                 if name not in images:
                     images[name] = self._image(path, name, has_column=image_column is not None)
-                    images[name].subset = _subset(keys, cells)
+                    images[name].subset = cells[keys.index("split")] if "split" in keys else ""
                 if values := _values([cells[column] for column in box_columns], layout):
                     boxes[line] = images[name], values
         _check_units([values for _, values in boxes.values()], layout)
@@ -114,10 +119,6 @@ def _check_units(boxes: list[list[float]], layout: tuple[str, ...]) -> None:
         raise FileFault("coordinates must be pixels, not fractions of the image's size")
     if layout == _TURNED:
         refuse_radians([box[4] for box in boxes], "give the corners as x1, y1, ... x4, y4")
-
-
-def _subset(keys: list[str], cells: list[str]) -> str:
-    return (standard_subset(cells[keys.index("split")]) or "") if "split" in keys else ""
 
 
 def _values(texts: list[str], layout: tuple[str, ...]) -> list[float]:

@@ -38,6 +38,18 @@ def is_upright(corners: Sequence[float], tolerance: float = 0.25) -> bool:
     )
 
 
+def is_outside(bbox: list[float], width: int, height: int) -> bool:
+    """Whether nothing of the box is in the image. To overhang an edge is no fault."""
+    left, top, right, bottom = bbox
+    return left >= width or top >= height or right <= 0 or bottom <= 0
+
+
+def is_speck(bbox: list[float]) -> bool:
+    """Whether the box is under a pixel each way, as one in fractions or degrees is."""
+    left, top, right, bottom = bbox
+    return right - left < 1 and bottom - top < 1
+
+
 def four_corners(points: Sequence[float]) -> list[float]:
     """A quadrilateral's own corners; for any other shape, the least rectangle around it."""
     distinct = list(dict.fromkeys(zip(points[0::2], points[1::2], strict=True)))
