@@ -1,6 +1,6 @@
 """Mistakes in the choices that predicting and scoring share."""
 
-import tempfile
+import os
 from pathlib import Path
 
 from fsdet.errors import UserError
@@ -17,10 +17,12 @@ def check_area_layer(area: object, area_layer: str | None) -> None:
 
 
 def check_writable(folder: Path) -> None:
-    """Try a nameless file in `folder`, or where it would be made, before any long work."""
+    """Try a file in `folder`, or where it would be made, before any long work."""
     try:
         nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
+        # Not `tempfile`, which on Windows answers a refusal by trying one name after another.
+        (trial := nearest / f".fsdet-{os.getpid()}").touch()
+        trial.unlink()
     except OSError as error:
         raise UserError(
             f"Cannot write to {folder}: {error.strerror}. Choose another folder."
