@@ -14,6 +14,7 @@ from fsdet.data.selection import distinct_objects, is_trainable
 
 # Resizing changes both sides. One side alone that is this little off is a slip, as in DIOR-R.
 _SLIP = 0.025
+_MOST_INSIDE_OUT = 0.1  # of all boxes; more than this is a convention, and no slip of the hand
 
 Move = Callable[[float, float], tuple[float, float]]
 
@@ -42,6 +43,7 @@ def check_dataset(
         records.append(record)
     distinct = [_without_copies(record, problems) for record in records]
     problems += _near_copies(distinct)
+    problems += [] if misfit else _inside_out(dataset)
     problems += _classes_of_crowds(dataset)
     return replace(
         dataset,
@@ -158,6 +160,18 @@ def _near_copies(records: list[Record]) -> Iterator[Problem]:
     for file, pairs in drawn_twice(records).items():
         named = [" and ".join(f"{a['id'] + 1} ({a['name']})" for a in pair) for pair in pairs]
         yield Problem(file, f"objects that seem to be drawn twice: {listing(named, 5)}")
+
+
+def _inside_out(dataset: Dataset) -> Iterator[Problem]:
+    """Widths and heights read as far corners spoil the boxes that stay the right way out too."""
+    boxes = [item["bbox"] for record in dataset.records for item in record["annotations"]]
+    count = sum(right < left or bottom < top for left, top, right, bottom in boxes)
+    if count > max(1, _MOST_INSIDE_OUT * len(boxes)):
+        message = (
+            f"{count:,} of {len(boxes):,} boxes end before they start, as when a width and height "
+            "stand where a corner belongs; correct them, or pass --misfit keep to use the others"
+        )
+        yield Problem(dataset.source, message, fatal=True)
 
 
 def _classes_of_crowds(dataset: Dataset) -> Iterator[Problem]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,7 @@ Tree = dict[Path, list[str]]  # the names of the files in each folder
 class LabelFiles:
     format: type[LabelFormat]
     paths: list[Path]
+    left_out: Sequence[Path] = ()  # in other formats, and of images that `paths` do not label
 
 
 def list_tree(root: Path) -> Tree:
@@ -76,7 +77,10 @@ def find_label_files(data: Path, tree: Tree, boxes: BoxKindName) -> LabelFiles:
         )
         for path in group
     ]
-    return LabelFiles(chosen, paths)
+    others = [g for g, format in pairs if format and format is not chosen and format.file_per_image]
+    stems = {path.stem for path in paths} if others and chosen.file_per_image else None
+    left_out = [path for group in others for path in group if stems and path.stem not in stems]
+    return LabelFiles(chosen, paths, left_out)
 
 
 def recognise(path: Path) -> type[LabelFormat] | None:

@@ -19,7 +19,7 @@ from fsdet.data.layout import (
     recognise,
 )
 from fsdet.data.pairing import ImageFinder
-from fsdet.data.records import Dataset
+from fsdet.data.records import Dataset, Problem
 from fsdet.data.spelling import unify_spellings
 from fsdet.data.subsets import (
     Purpose,
@@ -58,6 +58,10 @@ def read_labels(
     subsets = _find_subsets(root, tree, labels, subset) if data.is_dir() else {}
     finder = ImageFinder(_find_images(root, tree, images), format, given=images is not None)
     gatherer = Gatherer(format, choices, finder)
+    if labels.left_out:
+        message = f"label files that are not {format.name} are left out: {len(labels.left_out):,}"
+        cure = "this one first; name their folder to read them"
+        gatherer.problems.append(Problem(str(labels.left_out[0]), f"{message}, {cure}"))
     if not format.file_per_image and len(labels.paths) == 1 and not subsets:
         gatherer.read(labels.paths[0])
         names = choose_subsets(data, gatherer.inner_subsets(), purpose, subset)

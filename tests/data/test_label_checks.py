@@ -12,6 +12,7 @@ from fsdet.data.duplicates import MIN_IOU, drawn_twice
 from fsdet.data.image_checks import check_images
 from fsdet.data.in_memory import dataset_from_boxes
 from fsdet.data.loading import has_only_turned_boxes, load_dataset
+from fsdet.data.selection import class_counts
 from fsdet.errors import UserError
 from tests.data.one_ship import DOTA_LINE, ORIENTED, UPRIGHT
 from tests.data.samples import (
@@ -88,6 +89,13 @@ def test_boxes_that_cannot_be_in_pixels_are_fatal_unless_left_out(load, boxes, c
         load("a.xml", text)
     dataset = load("a.xml", text, misfit="keep")
     assert len(objects(dataset)) == left and "left out" in messages(dataset)[0]
+
+
+def test_sides_in_the_columns_of_corners_are_fatal(load):
+    table = "class,xmin,ymin,xmax,ymax\nship,10,20,40,40\nship,90,20,40,40\nship,150,60,30,30"
+    with pytest.raises(UserError, match="2 of 3 boxes end before they start"):
+        load("a.csv", table)
+    assert class_counts(load("a.csv", table, misfit="keep")) == {"ship": 1}
 
 
 def test_an_overhang_is_usable_and_a_copy_counts_once(load, tmp_path):

@@ -174,6 +174,15 @@ def test_a_list_tells_images_of_one_stem_apart_by_their_folders(tmp_path):
     assert [r["file_name"] for r in load_dataset(tmp_path, "eval").records] == [str(image)]
 
 
+def test_images_labelled_only_in_another_format_are_reported(tmp_path):
+    write_voc(tmp_path, {"a": ["ship"]})
+    write(tmp_path / "labelTxt" / "a.txt", DOTA_LINE)
+    assert load_dataset(tmp_path, "train").problems == []
+    other = write(tmp_path / "labelTxt" / "b.txt", DOTA_LINE)
+    (problem,) = load_dataset(tmp_path, "train").problems
+    assert problem.file == str(other) and "not VOC are left out: 1" in problem.message
+
+
 def test_boxes_choose_between_two_forms_that_share_the_lists(tmp_path):
     write_voc(tmp_path, SHIPS, train="a")
     write(tmp_path / "labelTxt" / "a.txt", DOTA_LINE)

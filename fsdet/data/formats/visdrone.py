@@ -12,13 +12,16 @@ CLASSES = (
     *("truck", "tricycle", "awning-tricycle", "bus", "motor"),
 )
 _NUMBERED = ("", *CLASSES, "")  # ignored regions and "others" count for no class and against none
+_WHOLE = r"(?:\.0+)?"
 
 
 class VisDrone(LabelFormat):
     name = "VisDrone"
     suffixes = (".txt",)
     signature = re.compile(
-        rf"^[ \t]*(?:-?\d+{GAP}){{4}}[01]{GAP}(?:\d|1[01])(?:{GAP}(?:[012]|-1)){{2}}[ \t,;]*$", re.M
+        rf"^[ \t]*(?:-?\d+(?:\.\d*)?{GAP}){{4}}[01]{_WHOLE}{GAP}(?:\d|1[01]){_WHOLE}"
+        rf"(?:{GAP}(?:[012]|-1){_WHOLE}){{2}}[ \t,;]*$",
+        re.M,
     )
     boxes = "upright"
 
