@@ -12,7 +12,7 @@ from lxml import etree
 from fsdet.data.formats.faults import FileFault, listing, within
 from fsdet.data.formats.parsing import MAX_SET_BYTES, check_size, numbers, read_bytes
 from fsdet.data.formats.xml_files import parse_xml
-from fsdet.data.layers import Layer, require_drivers
+from fsdet.data.layers import Layer
 
 _UNNAMED = re.compile(r"Untitled (Polygon|Path|Placemark)")  # Google Earth's default names
 _HTML = etree.HTMLParser(encoding="utf-8")
@@ -20,7 +20,6 @@ _HTML = etree.HTMLParser(encoding="utf-8")
 
 def read_kml(path: Path, folder: str | None = None) -> Layer:
     """Every placemark, or those within the named folder. They are numbered from 1."""
-    require_drivers(path)
     from pyproj import CRS
 
     root = parse_xml(
