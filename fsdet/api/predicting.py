@@ -45,7 +45,6 @@ def predict_to(
     parts = []
     identity = _identity(detector, images, plans, (min_score, output.format, output.layer))
     with open_journal(output.journal, identity, output.resume) as journal:
-        output.begin(pictures.values())
         results = detector.run(plans, min_score, journal)
         for image, plan, found in zip(images, plans, results, strict=True):
             parts.append(found)

@@ -10,12 +10,15 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from fsdet.data.image_files import is_image
+from fsdet.data.photos import is_drawn_on
 from fsdet.errors import UserError
+from fsdet.evaluation.label_files import LABEL_FORMATS
 from fsdet.files import write_json
 
 _RECORD = ".fsdet-files"
 _RESULTS = {
-    "pictures": [],
+    "pictures": [],  # drawn one by one, among whatever else the folder holds
     "coco": ["annotations.json"],
     "yolo": ["data.yaml", "labels/**/*.txt"],
     "dota-labels": ["labelTxt/**/*.txt"],
@@ -25,7 +28,10 @@ _RESULTS = {
 
 
 class ResultFolder:
-    """Its record has each written file's digest, or "" for a picture or link, which none edits."""
+    """Pictures and submissions show what they are. Labels get corrected, and so need a record.
+
+    That has each label file's digest, and "" for each link to an image.
+    """
 
     def __init__(self, path: Path, result_format: str) -> None:
         self._path, self._format = path, result_format
@@ -45,22 +51,28 @@ class ResultFolder:
                 "or delete the labels there yourself."
             )
 
-    def claim(self, pictures: Collection[Path]) -> None:
-        """Record pictures before they are drawn, since a run may be stopped among them."""
-        self._save(self._written() | dict.fromkeys(pictures, ""))
-
     @contextmanager
-    def replacing(self, kept: Collection[Path]) -> Iterator[None]:
-        """Delete what earlier runs wrote, but for `kept`, and record what the block writes."""
+    def replacing(self, images: Collection[Path], pictures: Collection[Path]) -> Iterator[None]:
+        """Delete what earlier runs wrote, and record what the block writes.
+
+        This run's `images` and `pictures` stay, as do the pictures in folders where it drew none.
+        """
         self.refuse_others_work()  # a long run leaves time for edits
-        spared, own = {_located(path) for path in kept}, {}
-        for file in self._written():
+        spared, own = {_located(path) for path in (*images, *pictures)}, {}
+        folders = {picture.parent for picture in pictures}
+        beside = (file for folder in folders for file in folder.glob("*.jpg"))
+        drawn = [file for file in beside if is_image(file.stem) and is_drawn_on(file)]
+        for file in {*self._written(), *drawn}:
             if _located(file) in spared:
                 own[file] = ""
             else:
                 file.unlink()
                 with suppress(OSError):  # up to the first folder that still holds something
                     os.removedirs(file.parent)
+        if self._format not in LABEL_FORMATS:
+            (self._path / _RECORD).unlink(missing_ok=True)
+            yield
+            return
         others = self._links() - own.keys()
         self._save(own, writing=self._format)
         yield
@@ -75,6 +87,14 @@ class ResultFolder:
         return {file for file in self._path.glob("images/**/*") if file.is_symlink()}
 
     def _written(self) -> dict[Path, str]:
+        own = []
+        if self._format == "dota":
+            own = self._results("dota")
+        elif self._format == "fair1m":  # the dataset's own labels have the same names
+            own = [f for f in self._results("fair1m") if b"<provider>fsdet<" in f.read_bytes()]
+        return dict.fromkeys(own, "") | self._recorded()
+
+    def _recorded(self) -> dict[Path, str]:
         try:
             record = json.loads((self._path / _RECORD).read_bytes())
             written = {self._path / name: digest for name, digest in record["files"].items()}

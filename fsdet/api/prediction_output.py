@@ -1,7 +1,7 @@
 """Where `predict`'s detections go: a table, a map layer, pictures, labels or a submission."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,15 +90,10 @@ class Output:
             )
         return pictures
 
-    def begin(self, pictures: Collection[Path]) -> None:
-        """Call once the journal is held, and before any picture is drawn."""
-        if self._folder:
-            self._folder.claim(pictures)
-
     def write(self, detections: Detections, images: Sequence[Path], card: ModelCard) -> None:
         """All but pictures, which are drawn as each image is done."""
         pictures = self._pictures(images).values() if self.format == "pictures" else ()
-        with self._folder.replacing([*images, *pictures]) if self._folder else nullcontext():
+        with self._folder.replacing(images, pictures) if self._folder else nullcontext():
             self._write(detections, images, card)
 
     def _pictures(self, images: Sequence[Path]) -> dict[Path, Path]:

@@ -10,6 +10,8 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
+from fsdet.data.formats.faults import parse_file
+from fsdet.data.formats.geojson import refuse_broken_features
 from fsdet.data.layers import read_layer, stated_crs
 from fsdet.data.photos import is_turned
 from fsdet.data.raster_files import (
@@ -200,6 +202,8 @@ def _prj_text(path: Path) -> str:
 def read_area(path: Path, image: Path, layer: str | None = None) -> shapely.Geometry:
     """The part of `image` that a layer's polygons cover, in pixels. It may be empty."""
     area = read_layer(path, layer, flag="--area-layer")
+    if path.suffix.lower() in (".geojson", ".json"):
+        parse_file(path, refuse_broken_features)
     place = require_georeference(image, f"the area {path}", area.crs)
     shapes = shapely.make_valid(area.geometries[shapely.get_dimensions(area.geometries) == 2])
     if not len(shapes):

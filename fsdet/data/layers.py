@@ -1,6 +1,7 @@
 """Read a GeoJSON, GeoPackage or Shapefile, and nothing that it names."""
 
 import json
+import warnings
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +17,13 @@ if TYPE_CHECKING:
 
 # GDAL goes by content, and some of its formats run commands or call servers.
 _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+
+# GDAL mends these faults, or leaves an empty shape that its reader reports.
+warnings.filterwarnings(
+    "ignore",
+    "Non closed ring|Several features with id|Unsupported geometry type|Measured .M. geometry",
+    module="pyogrio",
+)
 
 
 class Layer(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from fsdet.data.formats.faults import FileFault, listing
+from fsdet.data.formats.geojson import refuse_broken_features
 from fsdet.data.formats.parsing import numbers
 from fsdet.data.georeference import require_georeference
 from fsdet.data.layers import Layer, read_layer
@@ -25,6 +26,8 @@ def read_layer_results(path: Path, dataset: Dataset, layer_name: str | None = No
     A layer that names none of the data's images is of the same ground in other files.
     """
     layer = read_layer(path, layer_name, flag="--predictions-layer")
+    if path.suffix.lower() == ".geojson":
+        refuse_broken_features(path)
     if not len(layer.ids):
         return Detections.from_rows([])
     found, shapes, named = _without_corners(layer), layer.geometries, None

@@ -61,7 +61,7 @@ def refuse_taken(path: Path, layer: str | None, overwrite: bool) -> None:
         refuse_existing(path, overwrite)
     elif taken and not overwrite:
         raise UserError(
-            f"{path} has the layer {taken!r}. Add another with --layer NEW_NAME, or pass "
+            f"{path} exists, with the layer {taken!r}. Add another with --layer NEW_NAME, or pass "
             "--overwrite to replace it, with any corrections that were made to it."
         )
     elif not (layer or overwrite):

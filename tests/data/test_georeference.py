@@ -132,7 +132,7 @@ def test_several_layers_are_listed(tmp_path):
 
 
 def test_reading_a_layer_prints_nothing(tmp_path):
-    path = write_geojson(tmp_path / "a.geojson", [ground(0, 0, 9, 9)])
+    path = write_geojson(tmp_path / "a.geojson", [ground(0, 0, 9, 9)] * 2, id=1)
     code = f"from fsdet.data.layers import *; read_layer(Path({str(path)!r}))"
     assert subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT) == b""
 

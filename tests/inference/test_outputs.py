@@ -127,6 +127,15 @@ def test_only_an_angle_that_was_measured_is_a_heading(predict, tmp_path):
     assert fields("slanted.gpkg")["heading"] == pytest.approx([45])
 
 
+def test_a_broken_feature_of_an_area_or_of_detections_is_not_dropped(predict):
+    path = write_geojson(Path("x.geojson"), [ground(*SHIP)] * 2, score=1, **{"class": "ship"})
+    path.write_text(path.read_text().replace('"type": "Feature", ', "", 1))
+    with pytest.raises(UserError, match="cannot be read"):
+        read_area(path, Path("a.tif"))
+    with pytest.raises(UserError, match="cannot be read"):
+        read_results(path, dataset_from_boxes("a.tif", [SHIP], "ship"))
+
+
 PAST_180 = [
     ("EPSG:4326", Affine(1e-5, 0, 200, 0, -1e-5, 1)),
     ("EPSG:4326", Affine(1e-5, 0, 179.9986, 0, -1e-5, 1)),  # the ship lies across it

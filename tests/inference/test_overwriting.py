@@ -73,6 +73,13 @@ def test_labels_that_a_person_made_or_corrected_are_kept(name, fault, capsys):
     assert f"{name}.txt {fault}" in capsys.readouterr().err and files("x") == before
 
 
+def test_a_submission_never_replaces_a_datasets_labels_and_holds_nothing_else():
+    assert run("a.tif --out x --format fair1m") == 0
+    assert list(Path("x").iterdir()) == [Path("x/a.xml")]
+    Path("x/a.xml").write_text("<annotation><provider>FAIR1M</provider></annotation>")
+    assert run("a.tif --out x --format fair1m --overwrite") == 2
+
+
 def test_a_label_folders_own_images_can_be_searched_again():
     assert run("a.tif --out x --format yolo") == 0
     assert run("x/images --out x --format yolo --overwrite") == 0
