@@ -16,7 +16,6 @@ from fsdet.data.georeference import (
 )
 from fsdet.data.layers import Layer
 from fsdet.data.pairing import ambiguity
-from fsdet.data.polygons import box_corners
 
 
 class Placed(NamedTuple):
@@ -100,7 +99,7 @@ def _overlaps(
         if place.crs not in trees:
             trees[place.crs] = shapely.STRtree(_reprojected(geometries, crs, place.crs))
         tree, size = trees[place.crs], (place.width, place.height)
-        near = tree.query(shapely.Polygon(place.to_map(box_corners([0, 0, *size])[0])))
+        near = tree.query(place.footprint)
         pixels = place.to_pixels(tree.geometries[near])
         hulls = shapely.bounds(pixels).reshape(-1, 2, 2)
         whole, shown = (np.ptp(box, axis=1).prod(axis=1) for box in (hulls, hulls.clip(0, size)))

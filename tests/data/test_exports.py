@@ -164,6 +164,7 @@ def test_a_detection_in_an_ignored_region_is_no_false_alarm(load, text, boxes):
         ("exif-swapped-size", {"misfit": "scale"}, {"a": 15}),
         ("yolo-polygons", {}, {"503": 15, "508": 13}),
         ("yolo-confidence", {}, {"a": 15}),
+        ("world-file-prj", {}, {"a": 15}),
         ("csv-wkt", {}, {"a": 15}),
     ],
 )

@@ -300,6 +300,14 @@ def test_a_table_in_map_coordinates_is_placed_beside_one_in_pixels(tmp_path, sce
         load_dataset(write(path, path.read_text().replace("7000", "8000")), "eval")
 
 
+def test_a_western_longitude_lands_on_a_raster_that_counts_past_180(tmp_path):
+    write_raster(tmp_path / "a.tif", Affine(1e-5, 0, 185, 0, -1e-5, 54), crs="EPSG:4326")
+    shape = shapely.geometry.mapping(shapely.box(-174.999, 53.9994, -174.9982, 53.9998))
+    path = write(tmp_path / "a.geojson", json.dumps({"type": "Feature", "geometry": shape}))
+    ship = only_object(load_dataset(path, "train", class_name="ship"))
+    assert ship["bbox"] == pytest.approx(BOX.bounds)
+
+
 def test_limits(tmp_path, scene, monkeypatch):
     path = write_layer(tmp_path / "a.geojson", [SHIP, BOX])
     monkeypatch.setattr(base, "MAX_OBJECTS", 1)
