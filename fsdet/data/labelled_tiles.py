@@ -12,7 +12,7 @@ from fsdet.data.polygons import box_corners, object_polygons
 from fsdet.data.records import Coverage, Dataset, Record
 from fsdet.data.selection import is_degenerate
 from fsdet.data.tiling import Tile, cut_tiles, share_out
-from fsdet.data.zooms import Zoom, scale_for
+from fsdet.data.zooms import Zoom, scales_for
 
 IGNORED, BACKGROUND = -1, -2  # in place of a class: neither object nor background; no object
 _EMPTY_TILES = 8  # that a scene may give beyond one for each tile with objects
@@ -70,7 +70,8 @@ def _all_tiles(
     if size and tiling.TRAIN_SIZE and zoom.overlap and not any(cfg.INPUT.MIN_SIZE_TRAIN):
         size = min(size, max(tiling.TRAIN_SIZE, 3 * zoom.overlap))
         overlap = min(zoom.overlap, size // 2)
-    scales = [scale_for(zoom, path) * multiple for multiple in tiling.SCALES]
+    scale_x, scale_y = scales_for(zoom, path)
+    scales = [(scale_x * multiple, scale_y * multiple) for multiple in tiling.SCALES]
     cut = cut_tiles(record["width"], record["height"], size, overlap, scales)
     tiles = []
     for tile, (own, partial) in zip(cut, share_out(polygons, cut), strict=True):

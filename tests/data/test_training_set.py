@@ -5,15 +5,19 @@ from collections import Counter
 import cv2
 import numpy as np
 import pytest
+from affine import Affine
 from PIL import Image
 
 from fsdet.data.image_checks import check_images
 from fsdet.data.imagery import Window, read_image, read_window
+from fsdet.data.in_memory import dataset_from_boxes
 from fsdet.data.polygons import box_corners
 from fsdet.data.records import Dataset
 from fsdet.data.tiling import cut_tiles, share_out
 from fsdet.data.training_set import TrainingSet
 from fsdet.data.transforms import View, show
+from fsdet.data.zooms import Zoom
+from tests.rasters import write_raster
 from tests.tiny import tiny_config
 
 
@@ -47,6 +51,18 @@ def test_a_point_stays_on_its_pixels(degrees, flips, short_side):
     ys, xs = np.indices(shown.shape[:2]) + 0.5
     centre = [np.average(axis, weights=shown[..., 0]) for axis in (xs, ys)]
     assert point == pytest.approx(centre, abs=0.1)
+
+
+def test_training_shows_square_pixels_under_a_configs_range(tmp_path):
+    values = np.full((100, 200, 3), 1000, np.uint16)
+    values[40:60, 80:120] = 4000  # 22.3 m square, in degrees at 60 north
+    path = write_raster(tmp_path / "a.tif", values, "EPSG:4326", Affine(1e-5, 0, 15, 0, -1e-5, 60))
+    dataset = check_images(dataset_from_boxes(path, [[80, 40, 120, 60]], "ship"))[0]
+    data = TrainingSet(dataset, tiny_config("small", "INPUT.STRETCH (0,5100,1)"), Zoom(1, 0.5))
+    inputs = data.load(data.draw(0, 1)[0])
+    ((x1, y1, x2, y2),) = inputs["instances"].gt_boxes.tensor.tolist()
+    assert (x2 - x1, y2 - y1) == pytest.approx((44.6, 44.6), abs=0.2)
+    assert (inputs["image"].min(), inputs["image"].max()) == (50, 200)
 
 
 def test_oriented_boxes_cover_their_objects_in_every_view_and_tile(tmp_path):
