@@ -16,6 +16,7 @@ from fsdet.api.finder import Finder
 from fsdet.api.labels import AdaptOptions, Data, LabelOptions, Labels, to_dataset
 from fsdet.api.model_loading import read_model, restore
 from fsdet.data.records import BoxKindName, Dataset
+from fsdet.data.stretch import asked_stretch
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.metrics import MetricName
@@ -87,6 +88,7 @@ class Detector(Finder):
         min_score: float | None = None,
         scale: float | None = None,
         bands: Sequence[int] = (),
+        stretch: Sequence[float] = (),
         area: str | Path | None = None,
         area_layer: str | None = None,
         out: str | Path | None = None,
@@ -99,12 +101,15 @@ class Detector(Finder):
         """
         area, out = (Path(path).expanduser() if path else None for path in (area, out))
         evaluation = Evaluation(
-            metric, (), min_score, area, area_layer, out, overwrite, scale, bands
+            metric, (), min_score, area, area_layer, out, overwrite, scale, bands, stretch
         )
         card = self.card
-        if bands and not isinstance(data, str | Path | Dataset) and _has_only_arrays(data):
-            card = replace(card, imagery=replace(card.imagery, bands=tuple(bands)))
-            evaluation = replace(evaluation, bands=())  # arrays are saved in those colours
+        if not isinstance(data, str | Path | Dataset) and _has_only_arrays(data):
+            imagery = replace(card.imagery, stretch=asked_stretch(stretch) or card.imagery.stretch)
+            if bands:
+                imagery = replace(imagery, bands=tuple(bands), bands_of=0)
+            card = replace(card, imagery=imagery)
+            evaluation = replace(evaluation, bands=(), stretch=())  # arrays are saved as they look
         with tempfile.TemporaryDirectory() as folder:
             dataset = to_dataset(data, "eval", card, Path(folder), labels)
             return evaluation.of_model(self, dataset).scores

@@ -15,6 +15,7 @@ import shapely
 from fsdet.api.checks import check_area_layer, check_min_score, check_writable
 from fsdet.data.names import class_key, index_by_key, resolve_names
 from fsdet.data.records import BoxKindName, Dataset
+from fsdet.data.stretch import STRETCH, asked_stretch
 from fsdet.errors import UserError
 from fsdet.evaluation.angles import detections_have_angles, labels_have_angles
 from fsdet.evaluation.areas import scored_ground, with_spare_images, within_areas
@@ -49,12 +50,14 @@ class Evaluation:
     area_layer: str | None = None
     out: Path | None = None  # a folder for the report, scores and detections
     overwrite: bool = False
-    scale: float | None = None  # these two as in prediction; `bands` also serves the report's crops
+    scale: float | None = None  # these three as in prediction; the last two also serve the crops
     bands: Sequence[int] = ()
+    stretch: Sequence[float] = ()
 
     def __post_init__(self) -> None:
         metric_named(self.metric)
         check_min_score(self.min_score)
+        asked_stretch(self.stretch)
         check_area_layer(self.area, self.area_layer)
         if self.out and self.out.is_file():
             raise UserError(f"{self.out} is a file. --out is a folder, for report.html and more.")
@@ -77,7 +80,7 @@ class Evaluation:
             dataset = replace(
                 dataset, records=[r for r in dataset.records if r["image_id"] in ground]
             )
-        detections = model.detect_dataset(dataset, self.scale, self.bands, ground)
+        detections = model.detect_dataset(dataset, self.scale, self.bands, ground, self.stretch)
         detections, dataset = self._within(areas, detections, dataset)
         outcome = score_as_model(
             card, detections, dataset, self.metric, novel, self.min_score, search
@@ -143,10 +146,11 @@ class Evaluation:
         from fsdet.report.evaluation import save_evaluation
 
         def as_seen(path: Path, window: "Window", **options: Any) -> np.ndarray:
+            stretch = asked_stretch(self.stretch)
             if imagery is None:
-                return read_window(path, window, self.bands, **options)
+                return read_window(path, window, self.bands, stretch or STRETCH, **options)
             bands = self.bands or imagery.bands_for(path)
-            return read_window(path, window, bands, imagery.stretch, **options)
+            return read_window(path, window, bands, stretch or imagery.stretch, **options)
 
         log.info("Report: %s", save_evaluation(self.out, outcome, as_seen))
 

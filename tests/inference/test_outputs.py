@@ -15,6 +15,7 @@ from affine import Affine
 from PIL import Image
 from pyproj import Geod, Transformer
 
+from fsdet import Labels
 from fsdet.api.detector import Detector
 from fsdet.data.georeference import read_area
 from fsdet.data.in_memory import dataset_from_boxes
@@ -191,6 +192,19 @@ def test_a_stretch_replaces_the_models(predict, capsys):
     assert boxes_of(blob_detector(stretch=(-25, 0, 1)).predict("a.tif")) == [SHIP]
     for words, message in [("a.tif --stretch 0,9", "8-bit"), ("b.tif --stretch 9,0", "a lower")]:
         assert predict(f"{words} --out y.json") == 2 and message in capsys.readouterr().err
+
+
+def test_scoring_takes_a_stretch_too(predict, capsys):
+    values = paint(300, 300, [SHIP]).astype(np.uint16) * 10 + 100
+    write_raster("b.tif", values)
+    Path("b.csv").write_text("image,xmin,ymin,xmax,ymax,class\nb.tif,100,200,180,220,ship\n")
+    detector = blob_detector()
+    for high, found in [(4000, 1), (9000, 0)]:
+        assert fsdet(f"eval --model m --data b.csv --stretch 0,{high} --json --out {high}") == 0
+        assert json.loads(capsys.readouterr().out)["classes"]["ship"] == pytest.approx(100 * found)
+        for image in ("b.tif", values):
+            scores = detector.evaluate(Labels(image, [SHIP], "ship"), stretch=(0, high))
+            assert scores.tally().found == found
 
 
 def test_a_geopackages_other_layers_are_never_touched(predict, tmp_path):

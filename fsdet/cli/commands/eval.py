@@ -36,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_area(parser, "fully labelled ground, within which to score")
     arguments.add_scale(parser, "as the model saw each class")
     arguments.add_bands(parser)
+    arguments.add_stretch(parser)
     parser.add_argument(
         "--confusion", action="store_true", help="also show which class was taken for which"
     )
@@ -53,7 +54,7 @@ def run(args: Namespace) -> None:
         raise UserError(f"No model runs, so there are no config keys such as {args.options[0]}.")
     if args.predictions_layer and not args.predictions:
         raise UserError("--predictions-layer names a layer of the file that --predictions gives.")
-    names = "metric novel min_score area area_layer out overwrite scale bands"
+    names = "metric novel min_score area area_layer out overwrite scale bands stretch"
     evaluation = Evaluation(**arguments.given(args, names))
     if args.model:
         detector = arguments.load_detector(args)
