@@ -1,49 +1,8 @@
-# The default of `adapt`: a new head for the new classes, beside the old. See docs/recipe.md.
+# The default of `adapt`: a dense head on frozen features. See docs/recipe.md.
 MODEL:
   ADD_HEAD: true
-  RPN:
-    PRE_NMS_TOPK_TRAIN: 500
-    POST_NMS_TOPK_TRAIN: 200
-  ROI_HEADS:
-    OUTPUT_LAYER: FastRCNNOutputLayers
-    BATCH_SIZE_PER_IMAGE: 64
-    POSITIVE_FRACTION: 0.5
-    PASSES: 2
-  ROI_BOX_HEAD:
-    DROPOUT: 0.2
-    BBOX_REG_LOSS_WEIGHT: 2.0
-  CBC:
-    ENABLED: false
-  ECL:
-    ENABLED: false
-  INVERSE_FREQUENCY:
-    ENABLED: false
-INPUT:
-  RANDOM_FLIP: horizontal
-  ROTATIONS: 4
-  AUTO_ZOOM: true
-  TILE:
-    TRAIN_SIZE: 512
-DATALOADER:
-  EMPTY_SHARE: 0.25
-SURVEY:
-  PERIOD: 0.15
-  SELF_LABEL: true
-TEST:
-  MIN_SCORE: 0.75
 SOLVER:
-  MULTIPLIER:
-    BACKBONE: 0.0
-    RPN: 1.0
-    BOX_HEAD: 1.0
-  OPTIMIZER: AdamW
-  BASE_LR: 0.001
-  WEIGHT_DECAY: 0.05
-  LR_SCHEDULER_NAME: WarmupCosineLR
-  MAX_ITER: 10000
-  STEPS: []
-  WARMUP_ITERS: 250
-  SCALE:
-    PASSES: 64.0
-    MIN_ITER: 400
-    MAX_LR: 0.001
+  MAX_ITER: 500
+  IMS_PER_BATCH: 8
+  BASE_LR: 0.003
+  WEIGHT_DECAY: 0.3
