@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.12
   - detectron2=0.6
+  - filelock
   - jinja2
   - libgdal-jp2openjpeg
   - lxml
@@ -28,6 +29,7 @@ dependencies:
   - tensorboard
   - timm>=1
   - tqdm
+  - transformers
   # Building and checking. The checkers are held back so that new rules cannot fail old code.
   - mypy=1.20
   - pip

@@ -12,8 +12,9 @@ setup(
     package_dir={"fsdet.configs": "configs"},
     package_data={"fsdet.configs": ["**/*.yaml"], "fsdet.report": ["templates/*"]},
     include_package_data=False,
-    # Detectron2 is needed too, but its makers do not publish it on PyPI. See docs/install.md.
+    # R-CNN models also need Detectron2, which its makers do not publish on PyPI.
     install_requires=[
+        "filelock",
         "fvcore",
         "huggingface_hub",
         "jinja2",
@@ -23,7 +24,10 @@ setup(
         "opencv-python-headless",
         "pillow",
         "pycocotools",
+        "pyogrio",
+        "pyproj",
         "pyyaml",
+        "rasterio",
         "safetensors",
         "scipy",
         "shapely>=2",
@@ -33,9 +37,10 @@ setup(
         "torch>=2.5",
         "torchvision",
         "tqdm",
+        "transformers>=4.56",
     ],
     extras_require={
-        "maps": ["pyogrio", "pyproj", "rasterio"],
+        "maps": [],  # always installed; the name stays for scripts that give it
         "export": ["onnx", "onnxruntime"],
         "slurm": ["submitit"],
     },

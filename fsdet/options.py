@@ -17,3 +17,8 @@ def option_pairs(options: Sequence[str]) -> list[tuple[str, str]]:
 def with_bands(options: Sequence[str], bands: Sequence[int]) -> Sequence[str]:
     """`options`, and `bands` as one more, for a job whose result keeps them."""
     return [*options, "INPUT.BANDS", str(tuple(map(int, bands)))] if bands else options
+
+
+def with_stretch(options: Sequence[str], stretch: Sequence[float] | None) -> Sequence[str]:
+    """Likewise for a `Stretch`, if there is one."""
+    return [*options, "INPUT.STRETCH", str(tuple(map(float, stretch)))] if stretch else options

@@ -39,6 +39,12 @@ def exact(monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
 
 
+@pytest.fixture
+def eager(monkeypatch):
+    """Dense heads look at every peak, so that one of a few steps finds something."""
+    monkeypatch.setattr("fsdet.dense.head._LEAST_CENTRE", 0)
+
+
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """A small generated VOC and DOTA folder."""

@@ -2,8 +2,9 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1] / "fsdet"
-LAYERS = """errors files options progress collector startup runtime workers replay config geometry
-    data modeling checkpoint evaluation inference engine report api cli __init__ __main__"""
+LAYERS = """errors files options progress collector startup runtime workers replay config
+    geometry data dense adapt modeling checkpoint evaluation inference engine report api cli
+    __init__ __main__"""
 
 
 def test_imports_point_one_way():

@@ -9,7 +9,7 @@ from fsdet.cli.arguments import parse
 from fsdet.cli.main import build_parser
 from fsdet.errors import UserError
 from tests.inference.blobs import Blobs, blob_detector
-from tests.tiny import fsdet, same_weights
+from tests.tiny import DENSE, fsdet, same_weights
 
 
 def test_a_flags_value_is_never_taken_for_a_config_key():
@@ -53,7 +53,7 @@ def test_options_that_are_not_pairs_are_named(base_model, options):
 def test_pythons_paths_may_start_at_home(scenes, base_model, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
-    base, short = Detector.load(base_model), ["SOLVER.MAX_ITER", "1"]
+    base, short = Detector.load(base_model), f"{DENSE} SOLVER.MAX_ITER 1".split()
     base.adapt(scenes, "~/drawn", shots=1, seed=2, options=short).save("~/drawn.pth")
     listed = base.adapt(scenes, "~/listed", shot_list="~/drawn/shots.json", options=short)
     listed.evaluate(scenes, out="~/report")

@@ -15,12 +15,12 @@ import torch
 from PIL import Image
 
 from fsdet import Detector
+from fsdet.api import run_rcnn, teaching
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.cli import ckpt_surgery, train_net
 from fsdet.data.benchmarks import BENCHMARKS
-from fsdet.engine.trainer import Trainer
 from tests.data.samples import write_image, write_voc
-from tests.tiny import TINY, fsdet, same_weights
+from tests.tiny import DENSE, TINY, fsdet, same_weights
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parents[1]
 @pytest.mark.parametrize("boxes", ["upright", "oriented"])
 def test_train_adapt_eval_and_predict(scenes, tmp_path, capsys, boxes):
     data, model = f"--data {scenes} --boxes {boxes}", tmp_path / "new" / "model.pth"
-    steps = "SOLVER.MAX_ITER 4"
+    steps = f"{DENSE} SOLVER.MAX_ITER 4"
     assert fsdet(f"train {data} --novel Airplane --out {tmp_path}/base {TINY} {steps}") == 0
     assert "taking `small`, which suits the cpu" in capsys.readouterr().err
     assert (
@@ -37,7 +37,11 @@ def test_train_adapt_eval_and_predict(scenes, tmp_path, capsys, boxes):
         )
         == 0
     )
-    assert "New classes: airplane" in capsys.readouterr().err
+    printed = capsys.readouterr()
+    assert "New classes: airplane" in printed.err and printed.out == f"{model}\n"
+    next_command = re.search("^Next: fsdet (.*) --out found.jpg$", printed.err, re.MULTILINE)[1]
+    assert fsdet(f"{next_command} --out {tmp_path}/found.jpg") == 0
+    capsys.readouterr()
 
     assert fsdet(f"eval --model {model} {data} --json --confusion --out {tmp_path}/scored") == 0
     printed = capsys.readouterr()
@@ -72,20 +76,17 @@ def test_train_adapt_eval_and_predict(scenes, tmp_path, capsys, boxes):
     )
 
 
-@pytest.mark.parametrize(("method", "classes"), [("hald", 5), ("best", 1)])
+@pytest.mark.parametrize(("method", "module"), [("hald", run_rcnn), ("best", teaching)])
 def test_only_the_shots_reach_fine_tuning_and_their_list_repeats_the_run(
-    scenes, base_model, tmp_path, monkeypatch, method, classes
+    scenes, base_model, tmp_path, monkeypatch, method, module
 ):
-    seen, build = [], Trainer.__init__
-    monkeypatch.setattr(
-        Trainer, "__init__", lambda *args: seen.extend(args[3].tiles) or build(*args)
-    )
+    seen, check = [], module.check_images
+    monkeypatch.setattr(module, "check_images", lambda *args: seen.append(args[0]) or check(*args))
     command = f"adapt --model {base_model} --data {scenes} --config-file {method}"
-    command += " SOLVER.MAX_ITER 3"
+    command += f" {DENSE} SOLVER.MAX_ITER 3"
     assert fsdet(f"{command} --shots 2 --seed 3 --out {tmp_path}/drawn") == 0
-    assert Counter(c for tile in seen for c in tile.classes.tolist()) == dict.fromkeys(
-        range(classes), 2
-    )
+    names = Counter(item["name"] for record in seen[0].records for item in record["annotations"])
+    assert list(names.values()) == [2] * 5
     assert fsdet(f"{command} --shot-list {tmp_path}/drawn/shots.json --out {tmp_path}/listed") == 0
     assert same_weights(tmp_path / "drawn" / "model.pth", tmp_path / "listed" / "model.pth")
 
@@ -113,15 +114,14 @@ def test_predict_writes_pictures_and_replaces_nothing_unasked(scenes, base_model
 
 
 @pytest.mark.parametrize("boxes", ["upright", "oriented"])
-def test_the_demo_leaves_models_scores_and_pictures(scenes, tmp_path, capsys, boxes):
-    command = (
-        f"demo --data {scenes} --boxes {boxes} --out {tmp_path} --shots 2 {TINY} SOLVER.MAX_ITER 3"
-    )
-    assert fsdet(command) == 2
-    assert fsdet(f"{command} --novel airplane") == 0
-    assert re.search(r"before +after", capsys.readouterr().out)
-    assert json.loads((tmp_path / "scores.json").read_text())["before"]["nAP50"] == 0
-    assert Image.open(tmp_path / "pictures" / "01.jpg").width > 3 * 128
+def test_the_demo_leaves_a_model_scores_and_pictures(scenes, tmp_path, capsys, boxes):
+    command = f"demo --data {scenes} --boxes {boxes} --out {tmp_path} --shots 2 --novel airplane"
+    assert fsdet(f"{command} {DENSE} SOLVER.MAX_ITER 3") == 0
+    assert re.search(r"\nairplane.* \d", capsys.readouterr().out)
+    card = ModelFile.load(tmp_path / "adapted" / "model.pth").card()
+    assert (card.counts, card.boxes) == ({"airplane": 2}, boxes)
+    assert list(json.loads((tmp_path / "scores.json").read_text())["classes"]) == ["airplane"]
+    assert Image.open(tmp_path / "pictures" / "01.jpg").width > 2 * 128
 
 
 def test_help_and_inspect_do_not_wait_for_pytorch(scenes):
@@ -130,13 +130,6 @@ def test_help_and_inspect_do_not_wait_for_pytorch(scenes):
     )
     command = [sys.executable, "-c", code, "inspect", str(scenes), "--json"]
     assert json.loads(subprocess.check_output(command))["images"] == 30
-
-
-def test_without_detectron2_one_message_says_how_to_install_it():
-    code = "import sys; sys.modules['detectron2'] = None; import fsdet.__main__"
-    result = subprocess.run([sys.executable, "-c", code, "demo"], capture_output=True, text=True)
-    assert (result.returncode, "Traceback" in result.stderr) == (2, False)
-    assert "conda-forge detectron2" in result.stderr
 
 
 def documented(heading):
@@ -199,7 +192,9 @@ def test_a_program_written_for_the_first_release(scenes, base_model, tmp_path, m
     shutil.copytree(scenes, "data")
     shutil.copy(min(scenes.glob("JPEGImages/*")), "scene.jpg")
     base = Detector.load("runs/base/model.pth")
-    detector = base.adapt("data", "runs/planes", shots=1, options=["SOLVER.MAX_ITER", "2"])
+    detector = base.adapt(
+        "data", "runs/planes", shots=1, options=f"{DENSE} SOLVER.MAX_ITER 2".split()
+    )
     detector.save("planes.pth")
     assert detector.classes[-1] == "airplane"
     assert detector.predict("scene.jpg").polygons.shape[1:] == (4, 2)

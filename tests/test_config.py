@@ -1,14 +1,21 @@
-import pytest
+import logging
+import shutil
+from pathlib import Path
 
-from fsdet import Detector
+import pytest
+from detectron2.config import get_cfg
+
 from fsdet.api.configuring import fine_tuning_config, training_config
 from fsdet.checkpoint.building import build_model
+from fsdet.checkpoint.model_file import ModelFile
+from fsdet.config import add_fsdet_config, get_config
+from fsdet.config.defaults import has_rcnn
 from fsdet.config.loading import shipped_configs
-from fsdet.data.loading import load_dataset
-from fsdet.data.selection import without_classes
 from fsdet.engine.solver import build_optimizer, fit_schedule, learning_rate
 from fsdet.errors import UserError
-from tests.tiny import TINY, tiny_config
+from tests.tiny import tiny_config
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.mark.parametrize("name", shipped_configs())
@@ -114,6 +121,7 @@ def test_a_config_as_people_save_and_type_it(tmp_path):
         ("SOLVER:\n  MAX_ITER: many", "sets SOLVER.MAX_ITER to 'many'"),
         ("SOLVER: 3", "sets SOLVER to 3"),
         ("SOLVER:\n  IMS_PER_BATCH: 0", "SOLVER.IMS_PER_BATCH is 0, but must be above 0"),
+        ("RECIPE:\n  VIEWS: 0", "RECIPE.VIEWS is 0, but must be above 0"),
         ("MODEL:\n  MASK_ON: true", "MODEL.MASK_ON is True, but must be False"),
         ("MODEL:\n  AMECC:\n    ENABLED: true", "CosineSimOutputLayers for AMECC"),
         ("MODEL:\n  BOXES: oriented", "6 numbers for oriented boxes"),
@@ -142,18 +150,47 @@ def test_the_trunks_multiplier_is_of_the_backbones_and_spares_the_fpn():
     assert rates[model.backbone.fpn_output2.weight] == 0.5
 
 
-def test_a_model_that_began_without_a_base_keeps_that_recipe(scenes, base_model, tmp_path):
-    def recipe(cfg):
-        return cfg.TEST.MIN_SCORE, cfg.SURVEY.SURE, cfg.SURVEY.DOUBTFUL, cfg.SOLVER.SCALE.MIN_ITER
+@pytest.mark.parametrize("text", ["['a.b', 'c']", "[a.b, c]", "a.b,c"])
+def test_names_need_no_quotes_and_two_quotes_are_no_text(text):
+    dense = fine_tuning_config(None, None, ["MODEL.DENSE.TRUNKS", text, "MODEL.DENSE.SAM", "''"])
+    assert (dense.MODEL.DENSE.TRUNKS, dense.MODEL.DENSE.SAM) == (["a.b", "c"], "")
 
-    labels, short = load_dataset(scenes, "train"), ["SOLVER.MAX_ITER", "1"]
-    planes = without_classes(labels, [name for name in labels.classes if name != "airplane"])
-    first = Detector.learn(planes, tmp_path / "first", shots=1, options=[*TINY.split(), *short])
-    second = first.adapt(labels, tmp_path / "second", shots=1, options=short)
-    assert len(second.classes) == 5 and set(second.card.thresholds.values()) == {0.5}
-    assert recipe(fine_tuning_config(second.file, None)) == recipe(fine_tuning_config(None, None))
 
-    # Here `best` has replaced every head, on a trunk that base training made.
-    relearnt = Detector.load(base_model).adapt(labels, tmp_path / "relearnt", options=short).file
-    assert relearnt.config.MODEL.ADD_HEAD
-    assert recipe(fine_tuning_config(relearnt, None)) == (0.75, 0.9, 0.5, 400)
+def test_a_file_with_the_earlier_recipes_keys_loads_and_says_so_once(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("fsdet"), "propagate", True)
+    stored = shutil.copy(FIXTURES / "format2" / "stopped" / "config.yaml", tmp_path)
+    with caplog.at_level("INFO", "fsdet"):
+        for _ in range(2):
+            cfg = fine_tuning_config(None, stored)
+    assert "SURVEY" not in cfg and cfg.SOLVER.MAX_ITER == 6 and not has_rcnn(cfg)
+    assert len({one for one in caplog.records if "keys of an earlier `best`" in one.message}) == 1
+
+
+@pytest.mark.parametrize("key", ["SURVEY.SURE", "INPUT.TILE.TRAIN_SIZE", "INPUT.AUTO_ZOOM"])
+def test_such_a_key_on_the_command_line_gets_the_upgrade_step(key):
+    with pytest.raises(UserError, match=f"{key} belonged to an earlier .* Leave it out"):
+        fine_tuning_config(None, None, [key, "1"])
+
+
+@pytest.mark.parametrize("bases", ["best_without_model", "[small, best]"])
+def test_a_file_that_starts_from_the_earlier_best_gets_todays(tmp_path, bases):
+    (tmp_path / "mine.yaml").write_text(f"_BASE_: {bases}")
+    assert fine_tuning_config(None, tmp_path / "mine.yaml") == fine_tuning_config(None, None)
+
+
+def test_detectron2s_own_merging_takes_our_keys_and_a_stored_file():
+    add_fsdet_config(cfg := get_cfg())
+    cfg.merge_from_file(str(FIXTURES / "format2" / "stopped" / "config.yaml"))
+    cfg.merge_from_other_cfg(get_config())
+    cfg.merge_from_list(["RECIPE.VIEWS", "3", "CACHE.DISK_GB", "1.0"])
+    assert cfg.RECIPE.VIEWS == 3 and cfg.MODEL.ROI_HEADS.PASSES == 1 and "SURVEY" not in cfg
+
+
+def test_best_leaves_a_bases_settings_and_names_the_keys_that_it_passes_over(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("fsdet"), "propagate", True)
+    base = ModelFile(tiny_config("nwpu/hald"), {})
+    cfg = fine_tuning_config(base, None, ["MODEL.RPN.NMS_THRESH", "0.1", "SOLVER.MAX_ITER", "7"])
+    assert cfg.INPUT == base.config.INPUT and cfg.SOLVER.SCALE.KEEP == ["MAX_ITER"]
+    changed = {key for key in cfg.MODEL if cfg.MODEL[key] != base.config.MODEL[key]}
+    assert changed == {"ADD_HEAD", "DENSE", "DEVICE"}
+    assert "passes over MODEL.RPN.NMS_THRESH." in caplog.text

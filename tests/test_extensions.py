@@ -16,7 +16,7 @@ from fsdet.cli import train_net
 from fsdet.data.benchmarks import BENCHMARKS, Benchmark
 from tests.documented.pages import PAGES, ROOT, examples
 from tests.documented.stand_ins import write_benchmark
-from tests.tiny import TINY, fsdet
+from tests.tiny import DENSE, TINY, fsdet
 from tools.benchmark import __main__ as benchmark
 
 IMPORTING = [one for page in PAGES for one in examples(page) if "sweep --import " in one.text]
@@ -70,9 +70,8 @@ def test_the_example_loss_reaches_a_sweeps_table(example, scenes, base_model, tm
     # A loss is for training only, so the model needs no module afterwards.
     model = cells["centre"] / "model.pth"
     assert fsdet(f"eval --model {model} --data {scenes}") == 0
-    assert (
-        fsdet(f"adapt --model {model} --data {scenes} --out {tmp_path}/more SOLVER.MAX_ITER 1") == 0
-    )
+    more = f"--shots 1 --relearn airplane --out {tmp_path}/more {DENSE} SOLVER.MAX_ITER 1"
+    assert fsdet(f"adapt --model {model} --data {scenes} {more}") == 0
 
 
 def test_a_model_names_the_module_that_it_needs_and_never_imports_it(
@@ -80,6 +79,7 @@ def test_a_model_names_the_module_that_it_needs_and_never_imports_it(
 ):
     (module := tmp_path / "shy.py").write_text(OWN_LAYER)
     command = f"adapt --import {module} --model {base_model} --data {scenes} --shots 1"
+    command += " --config-file tfa_fc"
     options = "SOLVER.MAX_ITER 1 MODEL.ROI_HEADS.OUTPUT_LAYER ShyLayers MINE.BACKGROUND 50"
     run(f"{command} --out {tmp_path}/run {options}".split())
     (tmp_path / "imported").unlink()

@@ -12,7 +12,10 @@ import pytest
 
 @pytest.mark.parametrize(
     ("words", "trainings"),
-    [("sweep --config-file hald --seeds 2 --jobs 2", 2), ("adapt --num-gpus 2", 1)],
+    [
+        ("sweep --config-file hald --seeds 2 --jobs 2", 2),
+        ("adapt --config-file hald --num-gpus 2", 1),
+    ],
 )
 def test_a_command_of_several_processes_ends_in_one_line(
     base_model, scenes, tmp_path, words, trainings

@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import save_file
 from timm.models import get_arch_name
 
-from fsdet.api import running
+from fsdet.api import run_rcnn
 from fsdet.checkpoint.model_file import ModelFile
-from tests.tiny import TINY, fsdet
+from tests.tiny import DENSE, TINY, fsdet
 
 ON_THE_HUB = "https://huggingface.co/timm/test_resnet.r160_in1k/resolve/main/model.safetensors"
 STEP = "SOLVER.MAX_ITER 1"
@@ -44,11 +44,11 @@ def test_a_saved_model_never_wants_its_trunks_download_again(offline, scenes, tm
     base, model = (f"--model {tmp_path}/{run}/model.pth" for run in ("base", "best"))
     image = min(scenes.glob("JPEGImages/*"))
     for command in (
-        f"adapt {base} --data {scenes} --shots 1 --out {tmp_path}/best {STEP}",
+        f"adapt {base} --data {scenes} --shots 1 --out {tmp_path}/best {DENSE} {STEP}",
         f"adapt {base} --data {scenes} --shots 1 --out {tmp_path}/hald {STEP} --config-file hald",
         f"predict {model} {image} --out {tmp_path}/found.json",
         f"eval {model} --data {scenes}",
-        f"export {model} --out {tmp_path}/model.onnx",
+        f"export --model {tmp_path}/hald/model.pth --out {tmp_path}/model.onnx",
         f"predict --model {tmp_path}/model.onnx {image} --out {tmp_path}/found.csv",
     ):
         assert fsdet(command) == 0, command
@@ -56,34 +56,38 @@ def test_a_saved_model_never_wants_its_trunks_download_again(offline, scenes, tm
 
 
 @pytest.mark.parametrize(
-    ("command", "options", "address"),
+    ("options", "address"),
     [
-        ("train", PRETRAINED, ON_THE_HUB),
-        ("adapt", PRETRAINED, ON_THE_HUB),
+        (PRETRAINED, ON_THE_HUB),
         (
-            "train",
             "--config-file r101",
             "https://dl.fbaipublicfiles.com/detectron2/ImageNetPretrained/MSRA/R-101.pkl",
         ),
     ],
-    ids=["timm", "timm, without a model", "Detectron2"],
+    ids=["timm", "Detectron2"],
 )
 def test_a_missing_download_is_named_at_once(
-    offline, scenes, tmp_path, capsys, monkeypatch, command, options, address
+    offline, scenes, tmp_path, capsys, monkeypatch, options, address
 ):
     monkeypatch.setattr(time, "sleep", (waited := []).append)
-    if command == "train":  # whose images may take minutes to check
-        monkeypatch.setattr(running, "check_images", lambda *_: pytest.fail("It came late."))
-    assert fsdet(f"{command} --data {scenes} --out {tmp_path}/run {options}") == 2
+    # The images may take minutes to check.
+    monkeypatch.setattr(run_rcnn, "check_images", lambda *_: pytest.fail("It came late."))
+    assert fsdet(f"train --data {scenes} --out {tmp_path}/run {options}") == 2
     assert sum(waited) < 1 and len(offline) == 1 and not (tmp_path / "run").exists()
     message = capsys.readouterr().err.splitlines()[-1]
     assert address in message and f"MODEL.WEIGHTS path/to/{Path(address).name}" in message
 
 
+def test_an_encoder_that_cannot_be_fetched_leaves_no_run(offline, scenes, tmp_path, capsys):
+    options = f"{DENSE} MODEL.DENSE.WEIGHTS pretrained"
+    assert fsdet(f"adapt --data {scenes} --shots 1 --out {tmp_path}/run {options}") == 2
+    assert ON_THE_HUB in capsys.readouterr().err and not (tmp_path / "run").exists()
+
+
 def test_the_file_that_the_message_names_serves(offline, scenes, tmp_path):
     layer = write_trunk(tmp_path / "model.safetensors")
     options = f"{PRETRAINED} MODEL.WEIGHTS {tmp_path}/model.safetensors"
-    assert fsdet(f"adapt --data {scenes} --shots 1 --out {tmp_path}/run {options}") == 0
+    assert fsdet(f"train --data {scenes} --out {tmp_path}/run {options}") == 0
     assert torch.equal(first_layer(tmp_path / "run"), layer) and offline == []
 
 

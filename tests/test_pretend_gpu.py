@@ -5,10 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.tiny import TINY
+from tests.tiny import DENSE, TINY
 
 ROOT = Path(__file__).resolve().parents[1]
-FEW = "SOLVER.MAX_ITER 3 SOLVER.IMS_PER_BATCH 2 MODEL.DEVICE auto"
+FEW = f"{DENSE} SOLVER.MAX_ITER 3 SOLVER.IMS_PER_BATCH 2 MODEL.DEVICE auto"
 
 
 def test_the_commands_run_on_a_second_device(scenes, tmp_path):
@@ -21,7 +21,7 @@ def test_the_commands_run_on_a_second_device(scenes, tmp_path):
         f"{adapt} hald {base} --out {tmp_path}/hald {FEW} {on_disk}",
         f"{adapt} tfa_cos {base} --out {tmp_path}/tfa {FEW}",
         f"{adapt} best --model {tmp_path}/oriented/model.pth --out {tmp_path}/best {FEW}",
-        f"predict {scenes}/JPEGImages --model {tmp_path}/best/model.pth --min-score 0.02 "
+        f"predict {scenes}/JPEGImages --model {tmp_path}/best/model.pth --min-score 0.001 "
         f"--out {tmp_path}/found.json",
         f"export --model {tmp_path}/hald/model.pth --out {tmp_path}/model.onnx",
         f"sweep {data} {base} --config-file best --shots 1 --seeds 1 --out {tmp_path}/sweep {FEW}",

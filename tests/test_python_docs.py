@@ -10,7 +10,7 @@ from fsdet.api import adapting
 from fsdet.data.layers import read_layer
 from fsdet.data.loading import load_dataset
 from tests.documented.pages import examples
-from tests.tiny import TINY
+from tests.tiny import DENSE
 from tools.accuracy import map_scenes
 
 
@@ -27,7 +27,7 @@ def test_the_examples_run(scenes, base_model, tmp_path, monkeypatch):
         adapting,
         "fine_tuning_config",
         lambda base, file, options, boxes: full(
-            base, file, f"{'' if base else TINY} SOLVER.MAX_ITER 2".split(), boxes
+            base, file, f"{DENSE} SOLVER.MAX_ITER 2".split(), boxes
         ),
     )
 

@@ -9,7 +9,7 @@ from fsdet.errors import UserError
 from fsdet.evaluation.confusion import confusion_table
 from fsdet.evaluation.scoring import score
 from fsdet.report.pictures import class_colour, draw, save_picture, side_by_side
-from fsdet.report.tables import comparison_table, confusion_text, scores_table
+from fsdet.report.tables import confusion_text, scores_table
 from tests.evaluation.helpers import BOX, FAR, dataset_of, detections_of, thing
 
 DATASET = dataset_of({"a": [thing("007", BOX), thing("ship", FAR)]}, ("007", "ship", "tank"))
@@ -30,19 +30,6 @@ def test_scores_table_lists_classes_then_means_then_notes():
         "all 2 50.0",
         "IoU is between upright boxes.",
         "The model lacks ship: their objects count as missed.",
-    ]
-
-
-def test_comparison_table_has_a_column_a_run():
-    before, after = (score(found, DATASET, novel=["ship"]) for found in (FOUND[:1], FOUND))
-    assert cells(comparison_table({"before": before, "after": after})) == [
-        "AP50 before after",
-        "007 100.0 100.0",
-        "ship (novel) 0.0 100.0",
-        "tank - -",
-        "base 100.0 100.0",
-        "novel 0.0 100.0",
-        "all 50.0 100.0",
     ]
 
 

@@ -18,14 +18,13 @@ from fsdet.checkpoint.model_file import FORMAT_VERSION, ModelFile
 from fsdet.engine.trainer import Trainer
 from fsdet.inference import onnx_file
 from fsdet.report import sweep_results
-from tests.tiny import fsdet
+from tests.tiny import DENSE, fsdet
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BASE = f"--model {FIXTURES}/format1/model.pth --data {FIXTURES}/scenes"
 GENTLE = "SOLVER.BASE_LR 0.0001 MODEL.DEVICE cpu"
 HALD = f"adapt {BASE} --config-file hald SOLVER.MAX_ITER 4 {GENTLE}"
-BEST = f"adapt {BASE} --coverage partial SOLVER.MAX_ITER 6 {GENTLE}"
-BEST += " SURVEY.PERIOD 0.3 SURVEY.SURE 0.1 SURVEY.DOUBTFUL 0.05"
+BEST = f"adapt {BASE} --coverage partial {DENSE} SOLVER.MAX_ITER 2"
 SWEEP = f"sweep {BASE} --test-data {FIXTURES}/scenes --config-file tfa_fc --shots 1"
 SWEEP += f" SOLVER.MAX_ITER 2 {GENTLE}"
 
@@ -54,30 +53,37 @@ def test_an_export_of_each_format_finds_what_its_model_found(version):
         assert getattr(card, field) == getattr(original, field)
 
 
-@pytest.mark.parametrize(
-    ("version", "command", "step"), [(1, HALD, 2), (2, BEST, 4)], ids=["hald", "best"]
-)
-def test_a_stopped_run_resumes_from_all_that_it_saved(
-    tmp_path, monkeypatch, version, command, step
-):
+def test_a_stopped_run_resumes_from_all_that_it_saved(tmp_path, monkeypatch):
     """Its last weights are not pinned, since another version may sample otherwise."""
-    stopped = shutil.copytree(FIXTURES / f"format{version}" / "stopped", tmp_path / "stopped")
+    stopped = shutil.copytree(FIXTURES / "format1" / "stopped", tmp_path / "stopped")
     saved, train, taken_up = torch.load(stopped / "checkpoint.pth"), Trainer.train, []
 
     def checked(trainer, start, *rest):
         same = partial(torch.testing.assert_close, rtol=0, atol=0)
         same(dict(trainer.model.state_dict()), saved["model"])
         same(trainer.optimizer.state_dict()["state"], saved["optimizer"]["state"])
-        same(trainer.feed.state_dict(), saved.get("feed", {}))
         taken_up.append(start)
         return train(trainer, start, *rest)
 
-    assert saved["optimizer"]["state"] and (command == HALD or saved["feed"])
+    assert saved["optimizer"]["state"]
     monkeypatch.setattr(Trainer, "train", checked)
-    assert fsdet(f"{command} --shots 1 --out {stopped} --resume SOLVER.MOMENTUM 0.5") == 2
-    assert fsdet(f"{command} --shots 1 --out {stopped} --resume") == 0
-    assert taken_up == [step] and not (stopped / "checkpoint.pth").exists()
+    assert fsdet(f"{HALD} --shots 1 --out {stopped} --resume SOLVER.MOMENTUM 0.5") == 2
+    assert fsdet(f"{HALD} --shots 1 --out {stopped} --resume") == 0
+    assert taken_up == [2] and not (stopped / "checkpoint.pth").exists()
     assert "airplane" in Detector.load(stopped / "model.pth").classes
+
+
+def test_a_stopped_run_of_the_earlier_best_starts_again_from_its_labels(tmp_path, capsys):
+    stopped = shutil.copytree(FIXTURES / "format2" / "stopped", tmp_path / "stopped")
+    saved = json.loads((stopped / "shots.json").read_bytes())
+    before = [shot for shot in saved["shots"] if shot["class"] == "airplane"]  # the data has more
+    (stopped / "shots.json").write_text(json.dumps(saved | {"shots": before}))
+    assert fsdet(f"{BEST} --out {stopped} --resume") == 0
+    assert "It starts again, from the labels that it saved." in capsys.readouterr().err
+    assert json.loads((stopped / "shots.json").read_bytes())["shots"] == before
+    card = Detector.load(stopped / "model.pth").card
+    assert list(card.dense) == ["airplane"] and card.counts["airplane"] == 1
+    assert not (stopped / "checkpoint.pth").exists()
 
 
 def test_a_stored_shot_list_names_the_same_objects(tmp_path):

@@ -12,10 +12,11 @@ from fsdet import Detector
 from fsdet.data.layers import read_layer
 from tests.documented.pages import examples
 from tests.rasters import UTM, ground
-from tests.tiny import fsdet
+from tests.tiny import DENSE, fsdet
 from tools.accuracy import map_scenes
 
-QUICK = "SOLVER.MAX_ITER 2 TEST.MIN_SCORE 0.01"  # a barely trained model is sure of nothing
+# A barely trained model is sure of nothing.
+QUICK = f"{DENSE} SOLVER.MAX_ITER 2 TEST.MIN_SCORE 0.001"
 
 
 def draw(path, shapes, crs=UTM, **columns):
@@ -32,7 +33,7 @@ def correct(path):
     draw(path, shapes, **{"class": names, "image": images})
 
 
-def test_the_commands_run(scenes, base_model, tmp_path, monkeypatch):
+def test_the_commands_run(scenes, base_model, tmp_path, monkeypatch, eager):
     monkeypatch.chdir(tmp_path)
     shutil.copy(base_model, "base.pth")
     assert map_scenes.main([str(scenes), "--out", "maps", "--classes", "airplane"]) == 0

@@ -1,11 +1,14 @@
 """A model small enough to train in a test, and made-up inputs for it."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from detectron2.structures import Instances
 
 from fsdet.checkpoint.building import build_model
-from fsdet.checkpoint.model_file import set_classes
+from fsdet.checkpoint.grafting import graft, split_heads
+from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
 from fsdet.checkpoint.pretrained import adopt_pixel_statistics
 from fsdet.cli.main import main
 from fsdet.config import get_config
@@ -14,8 +17,10 @@ from fsdet.geometry.kinds import BOX_KINDS
 from fsdet.geometry.oriented import to_polygons
 from tools.benchmark.workload import tame
 
-TINY = """
-    MODEL.WEIGHTS random  MODEL.DEVICE cpu  SOLVER.AMP.ENABLED False
+DENSE = """MODEL.DENSE.TRUNKS test_resnet  MODEL.DENSE.WEIGHTS random  RECIPE.VIEWS 8
+    MODEL.DENSE.SAM ''  MODEL.DEVICE cpu"""
+TINY = f"""{DENSE}
+    MODEL.WEIGHTS random  SOLVER.AMP.ENABLED False
     SOLVER.OPTIMIZER SGD  SOLVER.WEIGHT_DECAY 0.0001  MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG False
     MODEL.TIMM.NAME test_resnet  MODEL.RESNETS.STEM_OUT_CHANNELS 8
     MODEL.RESNETS.RES2_OUT_CHANNELS 16  MODEL.RESNETS.WIDTH_PER_GROUP 4
@@ -49,6 +54,27 @@ def tiny_model(cfg):
             noise + 0.5
         )
     return model
+
+
+def untrained(files="small", options=""):
+    cfg = tiny_config(files, options)
+    return ModelFile(cfg, tiny_model(cfg).state_dict(), default_thresholds(cfg))
+
+
+def rcnn_head(base, names, seed=1):
+    """`base`'s backbone under a head of other classes, as `best` made them until 0.3.0."""
+    own = split_heads(base)[0]
+    cfg, novel = own.config.clone(), [n for n in names if n not in own.classes or n in own.novel]
+    cfg.SEED, cfg.TEST.MIN_SCORE, cfg.MODEL.ADD_HEAD = seed, 0.75, True
+    cfg.MODEL.ROI_HEADS.update(PASSES=2, POSITIVE_FRACTION=0.5)
+    set_classes(cfg, dict.fromkeys(names, 1), tuple(novel))
+    drawn = tiny_model(cfg).state_dict()
+    weights = own.weights | {k: v for k, v in drawn.items() if k.startswith("roi_heads.")}
+    return replace(own, config=cfg, weights=weights, thresholds=default_thresholds(cfg), zooms={})
+
+
+def with_rcnn_head(base, names, seed=1):
+    return graft([*split_heads(base), head := rcnn_head(base, names, seed)], head)
 
 
 def made_up_input(seed, size=(96, 128), objects=4, boxes="upright"):

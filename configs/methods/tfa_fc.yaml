@@ -16,9 +16,6 @@ MODEL:
 INPUT:
   RANDOM_FLIP: none
   ROTATIONS: 1
-  AUTO_ZOOM: false
-  TILE:
-    TRAIN_SIZE: 0
 # HALD-FSOD's fine-tuning schedule, scaled to the data and the model.
 SOLVER:
   MULTIPLIER:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import torch
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 from torch.utils.flop_counter import FlopCounterMode
 
 from fsdet.checkpoint.building import build_model

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet import workers
 from fsdet.api.checks import check_writable

@@ -30,7 +30,7 @@ Area: TypeAlias = str | Path | shapely.Geometry
 
 class Finder:
     def __init__(self, model: LoadedModel) -> None:
-        self.card, self._predictor = model.card, Predictor(model.network, model.card)
+        self.card, self._loaded, self._predictor = model.card, model, Predictor(model)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -124,7 +124,7 @@ class Finder:
             self.plan(file, scale=scale, bands=bands, area=(areas or {}).get(name), stretch=stretch)
             for name, file in files.items()
         ]
-        predictor = Predictor(self._predictor.network, as_scored(self.card))
+        predictor = Predictor(self._loaded._replace(card=as_scored(self.card)))
         return Detections.concatenate(
             self._detect(predictor, plans, files, self.card.scoring_floor, None)
         )

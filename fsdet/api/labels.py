@@ -48,7 +48,9 @@ class AdaptOptions(LabelOptions, total=False):
     seed: int
     shot_list: str | Path | None
     scale: float | None
+    relearn: Sequence[str]
     bands: Sequence[int]
+    stretch: Sequence[float]
     config_file: str | Path | None
     options: Sequence[str]
     resume: bool

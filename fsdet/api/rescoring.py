@@ -1,18 +1,19 @@
 """What `train_net.py` scores: a stored model, under the settings that a config states for it."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet.api.configuring import PREDICTION_KEYS
+from fsdet.api.run_identity import is_made_by
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds
 from fsdet.config.checks import lookup
-from fsdet.config.loading import find_config, merge_options, read_layers
-from fsdet.engine.run_folder import CONFIG, MODEL, fingerprint, saved_identity
+from fsdet.config.loading import find_config, merge_options, read_layers, stated_keys
+from fsdet.engine.run_folder import CONFIG, MODEL, saved_identity
 from fsdet.errors import UserError
 
 # All that change detections, and leave the weights their meaning.
@@ -36,7 +37,7 @@ def is_of_run(model: ModelFile, folder: Path) -> bool:
     if Path(model.name).resolve() != (folder / MODEL).resolve():
         return False
     identity = saved_identity(folder)
-    return not identity or any(fingerprint(identity) in step for step in model.history)
+    return not identity or is_made_by(model, identity)
 
 
 def changed_settings(
@@ -45,6 +46,8 @@ def changed_settings(
     """The keys for prediction that the file or `options` set to other values than the model's."""
 
     def differs(key: str) -> bool:
+        if key not in stated_keys(model.config):  # an R-CNN's, and this model has none
+            return False
         # As JSON, since a model file keeps no tuples.
         ours, theirs = (json.dumps(lookup(config, key)) for config in (cfg, model.config))
         return ours != theirs and key not in _NOT_OF_THE_MODEL
@@ -56,7 +59,7 @@ def changed_settings(
                 f"cannot change. Leave it out, or train again. These can: {', '.join(_SETTABLE)}."
             )
     layers = read_layers(find_config(config_file))
-    stated = {*options[::2], *(key for _, settings in layers for key in _keys(settings))}
+    stated = {*options[::2], *(key for _, settings in layers for key in stated_keys(settings))}
     return {key: lookup(cfg, key) for key in _SETTABLE if key in stated and differs(key)}
 
 
@@ -68,11 +71,3 @@ def with_settings(model: ModelFile, settings: Mapping[str, Any]) -> ModelFile:
     if "TEST.MIN_SCORE" in settings:
         thresholds = dict.fromkeys(thresholds, config.TEST.MIN_SCORE) | default_thresholds(config)
     return replace(model, config=config, thresholds=thresholds)
-
-
-def _keys(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _keys(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}"

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fsdet import workers
-from fsdet.checkpoint.building import load_weights
 from fsdet.checkpoint.model_file import ModelFile
-from fsdet.checkpoint.tensor_files import read_tensor_file
+from fsdet.checkpoint.tensor_files import load_weights, read_tensor_file
 from fsdet.engine import hooks, run_folder
+from fsdet.engine.metrics import MetricsLog
 from fsdet.engine.trainer import Trainer
 from fsdet.report.plots import plot_class_weights
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 def lead(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
     """Train from the checkpoint in `out`, if any. Returns `result` with the trained weights."""
     model, solver, heads = trainer.model, trainer.solver, result.config.MODEL.ROI_HEADS
-    checkpoint, metrics = out / run_folder.CHECKPOINT, hooks.Metrics(out)
+    checkpoint, metrics = out / run_folder.CHECKPOINT, MetricsLog(out)
     saved = workers.from_first(read_tensor_file(checkpoint) if checkpoint.is_file() else {})
     done, metrics.rows = _restore(trainer, saved, checkpoint), saved.get("metrics", [])
 
@@ -32,13 +32,13 @@ def lead(trainer: Trainer, result: ModelFile, out: Path) -> ModelFile:
 
     def save_checkpoint(step: int) -> None:
         state = {"step": step, "optimizer": trainer.optimizer.state_dict(), "metrics": metrics.rows}
-        snapshot(step).save(checkpoint, feed=trainer.feed.state_dict(), **state)
+        snapshot(step).save(checkpoint, **state)
 
     trainer.register_hooks(
         [
             hooks.Progress(),
             hooks.ClassWeights(heads.CLASS_NAMES),
-            metrics,
+            hooks.Metrics(metrics),
             hooks.Checkpoints(save_checkpoint, solver.CHECKPOINT_PERIOD, solver.CHECKPOINT_SECONDS),
         ]
     )
@@ -63,6 +63,5 @@ def _restore(trainer: Trainer, saved: dict[str, Any], path: Path) -> int:
         return 0
     load_weights(trainer.model, ModelFile.from_content(saved, path).weights, str(path))
     trainer.optimizer.load_state_dict(saved["optimizer"])
-    trainer.feed.load_state_dict(saved.get("feed", {}))
     log.info("Resuming after step %d.", saved["step"])
     return saved["step"]

@@ -28,8 +28,6 @@ def log_summary(trainer: Trainer, dataset: Dataset, tiles: int, result: ModelFil
     gates = model.attention.parameters() if model.attention else ()
     if "backbone" in model.frozen and any(not kernel.any() for kernel in gates):
         log.warning("RGAM is untrained and frozen with the backbone, so it does nothing.")
-    if result.config.SURVEY.SELF_LABEL and {"backbone", "rpn"} <= model.frozen:
-        log.warning("A frozen RPN makes no surveys, so all that is unlabelled is background.")
     log.info(
         "Schedule: %d steps of %d images at rate %g; drops at %s",
         solver.MAX_ITER,

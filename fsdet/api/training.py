@@ -1,30 +1,35 @@
-"""Base training and fine-tuning, from a config and a dataset to `model.pth`."""
+"""An R-CNN's base training and fine-tuning, from a config and a dataset to `model.pth`."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_high
 
-from detectron2.config import CfgNode
+import numpy as np
+from fvcore.common.config import CfgNode
 
 from fsdet.api.configuring import prediction_config
-from fsdet.api.running import Start, run_training
-from fsdet.api.teaching import choose_zoom, classes_to_teach
+from fsdet.api.run_rcnn import Start, run_training
+from fsdet.api.running import check_keeps
 from fsdet.checkpoint import surgery
 from fsdet.checkpoint.building import check_parts
-from fsdet.checkpoint.grafting import answered_by, graft, split_heads
-from fsdet.checkpoint.model_file import ModelFile
+from fsdet.checkpoint.grafting import answered_by, graft, is_dense, split_heads
+from fsdet.checkpoint.model_file import ModelFile, new_classes
 from fsdet.checkpoint.pretrained import starting_model
+from fsdet.data.georeference import read_georeference
 from fsdet.data.names import class_key, index_by_key
 from fsdet.data.records import Dataset
-from fsdet.data.selection import without_classes, without_unlabelled
+from fsdet.data.selection import is_trainable, without_classes
 from fsdet.data.zooms import Zoom
-from fsdet.engine import run_folder
 from fsdet.engine.features import FeatureStore
 from fsdet.errors import UserError
 from fsdet.modeling.hald.half import rate_multipliers
 
 log = logging.getLogger(__name__)
+
+_MARGIN = 1.25  # of the tiles' overlap over the longest box, since a longer object may come
 
 
 def train(
@@ -37,13 +42,14 @@ def train(
     overwrite: bool = False,
 ) -> ModelFile:
     """Train from `MODEL.WEIGHTS` on all of `dataset` but the `novel` classes."""
+    if cfg.MODEL.ADD_HEAD:
+        raise UserError("MODEL.ADD_HEAD, and so the recipe `best`, is for `fsdet adapt`.")
+    check_keeps(cfg.MODEL.WEIGHTS, out)
     dataset = without_classes(dataset, novel)
     start = starting_model(cfg)
-    if cfg.MODEL.ADD_HEAD and start is not None and start.classes:
-        raise UserError("MODEL.ADD_HEAD, and so the recipe `best`, is for `fsdet adapt`.")
     if start is not None and start.classes:
         surgery.check_one_head(start)
-        if new := surgery.new_classes(start, dataset.classes):
+        if new := new_classes(start, dataset.classes):
             raise UserError(
                 f"{start.name} lacks these classes of {dataset.source}: {', '.join(new)}. Add them "
                 "with ckpt_surgery.py or `fsdet adapt`, or match names with --rename OLD=NEW."
@@ -51,12 +57,12 @@ def train(
         known = index_by_key(start.classes)
         if learnt := [name for name in novel if class_key(name) in known]:
             raise UserError(f"{start.name} already knows {', '.join(learnt)}: they are not novel.")
-        held_out = surgery.new_classes(start, start.held_out + dataset.held_out)
+        held_out = new_classes(start, start.held_out + dataset.held_out)
         start = replace(start, held_out=held_out)
     return run_training(cfg.clone(), dataset, Start(start, _zoom_of(start)), out, resume, overwrite)
 
 
-def adapt(
+def fine_tune(
     cfg: CfgNode,
     base: ModelFile | None,
     shots: Dataset,
@@ -67,37 +73,18 @@ def adapt(
     overwrite: bool = False,
     features: FeatureStore | None = None,
 ) -> ModelFile:
-    """Give `base` the classes of `shots` that it lacks, and fine-tune on every label there.
+    """The papers' way: give the R-CNN the classes that it lacks, and train on every label.
 
-    Without `base`, a detector of those classes alone is made from a pretrained trunk.
+    Without `base`, an R-CNN of those classes alone is made from a pretrained trunk.
     """
-    shots = without_unlabelled(shots)
-    if not shots.classes:
-        raise UserError(f"{shots.source} has no objects to train on.")
     if base is None:
-        start = Start(None, choose_zoom(cfg, shots, shots.classes, Zoom(), scale), shots.classes)
-        return run_training(cfg.clone(), shots, start, out, resume, overwrite, features)
-    log.info("Known classes: %s", ", ".join(base.classes))
-    log.info("New classes: %s", ", ".join(surgery.new_classes(base, shots.classes)) or "none")
-    if Path(base.name).resolve() == (out / run_folder.MODEL).resolve():
-        raise UserError(f"Writing to {out} would replace the base model. Choose another folder.")
-    start = (_new_head if cfg.MODEL.ADD_HEAD else _own_head)(cfg, base, shots, scale)
+        check_keeps(cfg.MODEL.WEIGHTS, out)
+        start = Start(None, Zoom() if scale is None else _at_scale(scale, shots), shots.classes)
+    else:
+        start = _own_head(cfg, base, shots, scale)
     cfg = cfg.clone()
-    cfg.MODEL.ADDED_HEADS = []
+    cfg.MODEL.ADDED_HEADS, cfg.MODEL.DENSE.HEADS = [], []
     return run_training(cfg, shots, start, out, resume, overwrite, features)
-
-
-def _new_head(cfg: CfgNode, base: ModelFile, shots: Dataset, scale: float | None) -> Start:
-    """Train a copy of the model's own head, and keep all that it has."""
-    taught, heads = classes_to_teach(base, shots), split_heads(base)
-    _check_can_keep(cfg, heads, "MODEL.ADD_HEAD keeps the old heads")
-    spelt = {class_key(name): name for name in base.classes}
-    names = [spelt.get(class_key(name), name) for name in taught]
-    if again := [name for name in names if name in base.classes]:
-        log.info("Learning anew from these labels: %s", ", ".join(again))
-    zoom = choose_zoom(cfg, shots, taught, _zoom_of(heads[0]), scale)
-    copy = surgery.with_classes(heads[0], names, cfg.SEED)
-    return Start(copy, zoom, (), heads[1:], lambda trained: graft([*heads, trained], trained))
 
 
 def _own_head(cfg: CfgNode, base: ModelFile, shots: Dataset, scale: float | None) -> Start:
@@ -106,7 +93,7 @@ def _own_head(cfg: CfgNode, base: ModelFile, shots: Dataset, scale: float | None
     labelled = index_by_key(shots.classes)
     if untaught := [name for name in own.classes if class_key(name) not in labelled]:
         log.warning("No shots of %s: expect the model to get worse at them.", ", ".join(untaught))
-    if shots.coverage == "partial" and not cfg.SURVEY.SELF_LABEL:
+    if shots.coverage == "partial":
         log.warning("This method takes unlabelled objects for background; `best` does not.")
     kept = []
     for head, names in zip(added, answered_by(added), strict=True):
@@ -117,18 +104,31 @@ def _own_head(cfg: CfgNode, base: ModelFile, shots: Dataset, scale: float | None
                 f"{base.name} has one head for {taught[0]} and {lacking[0]}, and this method can "
                 f"only replace it whole. Add shots of {lacking[0]}, or use `best`."
             )
-        _check_can_keep(cfg, [head], f"{base.name} has a head for {lacking[0]}")
+        if not is_dense(head):
+            _check_can_keep(cfg, head, f"{base.name} has a head for {lacking[0]}")
         kept.append(head)
-    zoom = choose_zoom(cfg, shots, shots.classes, _zoom_of(own), scale)
+    zoom = _zoom_of(own) if scale is None else _at_scale(scale, shots)
     extended = surgery.randinit(own, shots.classes, cfg.SEED)
     return Start(extended, zoom, (), kept, lambda trained: graft([trained, *kept], trained))
 
 
-def _check_can_keep(cfg: CfgNode, heads: Sequence[ModelFile], reason: str) -> None:
-    for head in heads:  # without its module, a head would be saved without that module's keys
-        check_parts(prediction_config(head))
+def _check_can_keep(cfg: CfgNode, head: ModelFile, reason: str) -> None:
+    check_parts(prediction_config(head))  # without its module, it would lose that module's keys
     if rate_multipliers(cfg)["backbone"]:
         raise UserError(f"{reason}, so the backbone must stay. Set SOLVER.MULTIPLIER.BACKBONE 0.")
+
+
+def _at_scale(scale: float, shots: Dataset) -> Zoom:
+    """`scale` is for a typical image. With map coordinates, the others follow from it."""
+    sides = {
+        Path(record["file_name"]): np.diff(np.reshape(boxes, (-1, 2, 2)), axis=1).max()
+        for record in shots.records
+        if (boxes := [item["bbox"] for item in record["annotations"] if is_trainable(item)])
+    }
+    metres = {path: place.metres for path in sides if (place := read_georeference(path))}
+    typical = median_high(metres.values()) if len(metres) == len(sides) else 0.0
+    longest = max(side * (metres[path] / typical if typical else 1) for path, side in sides.items())
+    return Zoom(scale, typical / scale, math.ceil(_MARGIN * scale * longest))
 
 
 def _zoom_of(model: ModelFile | None) -> Zoom:

@@ -1,25 +1,26 @@
 """From a config and weights to a model. Where Detectron2 warns of a mismatch, this stops."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
-from detectron2.config import CfgNode
 from detectron2.modeling import (
     BACKBONE_REGISTRY,
     META_ARCH_REGISTRY,
     PROPOSAL_GENERATOR_REGISTRY,
     ROI_HEADS_REGISTRY,
 )
+from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from fsdet.checkpoint.model_file import ModelFile
+from fsdet.checkpoint.model_file import CLASSIFIER, DENSE, PREDICTOR, ModelFile
+from fsdet.checkpoint.tensor_files import load_weights
 from fsdet.config.checks import check_config, lookup
 from fsdet.config.extensions import imported_modules
+from fsdet.config.heads import added_configs
 from fsdet.errors import UserError
-from fsdet.modeling.added_heads import added_configs
 from fsdet.modeling.classifier import LOSS_REGISTRY
 from fsdet.modeling.meta_arch import FewShotRCNN
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY
@@ -29,11 +30,9 @@ from fsdet.runtime import choose_device
 
 log = logging.getLogger(__name__)
 
-PREDICTOR = "roi_heads.box_predictor."
-CLASSIFIER = "roi_heads.classifier."
 # What a later stage of training may bring in or leave behind. All of it starts out harmless.
 _MAY_COME = (CLASSIFIER, "attention.", f"{PREDICTOR}cls_score.bias")
-_MAY_GO = (CLASSIFIER, f"{PREDICTOR}cls_score.bias")
+_MAY_GO = (DENSE, CLASSIFIER, f"{PREDICTOR}cls_score.bias")
 # Settings that change what weights mean without changing their shapes.
 _BOUND_TO_WEIGHTS = """MODEL.BOXES MODEL.PIXEL_MEAN MODEL.PIXEL_STD INPUT.FORMAT
     MODEL.RESNETS.STRIDE_IN_1X1 MODEL.RPN.BBOX_REG_WEIGHTS MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS
@@ -115,7 +114,7 @@ def _is_a(part: object, kind: type) -> bool:
 
 
 def restore_model(file: ModelFile, cfg: CfgNode) -> FewShotRCNN:
-    """`file`'s weights in the model that `cfg` describes."""
+    """The weights of `file`'s R-CNN, in the model that `cfg` describes."""
     if not file.classes and not cfg.MODEL.ROI_HEADS.CLASS_NAMES:
         raise UserError(f"{file.name} has had its predictor removed. Train it first.")
     for key in _BOUND_TO_WEIGHTS.split():
@@ -127,31 +126,3 @@ def restore_model(file: ModelFile, cfg: CfgNode) -> FewShotRCNN:
     may_come = _MAY_COME if file.classes else (*_MAY_COME, PREDICTOR)
     load_weights(model, file.weights, file.name, may_come, _MAY_GO)
     return model
-
-
-def load_weights(
-    module: nn.Module,
-    weights: dict[str, Tensor],
-    origin: str,
-    may_lack: tuple[str, ...] = (),
-    may_have: tuple[str, ...] = (),
-) -> None:
-    """Load every tensor. Only names that start as `may_lack` and `may_have` say can differ."""
-    own = module.state_dict()
-    misfits = {
-        "lacks": [name for name in own if name not in weights and not name.startswith(may_lack)],
-        "also has": [name for name in weights if name not in own and not name.startswith(may_have)],
-        "has other shapes for": [
-            f"{name} ({list(weights[name].shape)}, not {list(tensor.shape)})"
-            for name, tensor in own.items()
-            if name in weights and weights[name].shape != tensor.shape
-        ],
-    }
-    if faults := [f"{how} {_first_few(names)}" for how, names in misfits.items() if names]:
-        raise UserError(f"{origin} does not fit the config's model: it {'; it '.join(faults)}.")
-    module.load_state_dict(own | {name: weights[name] for name in own if name in weights})
-
-
-def _first_few(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

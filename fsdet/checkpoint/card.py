@@ -1,6 +1,6 @@
 """What a model says of itself, as plain values: all that prediction needs besides the network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -58,10 +58,15 @@ class ModelCard:
     licence: str  # of the weights that it started from
     trained_on: tuple[str, ...]  # digests of the images
     max_detections: int = 0  # that scoring takes from an image, for each of its tiles; 0 takes all
+    # The classes that dense heads answer for, each with the tiling that takes `imagery`'s place.
+    dense: dict[str, Imagery] = field(default_factory=dict)
 
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(self.counts)
+
+    def imagery_of(self, name: str) -> Imagery:
+        return self.dense.get(name, self.imagery)
 
     def check_boxes(self, boxes: str | None) -> None:
         if boxes and boxes != self.boxes:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
-from fsdet.checkpoint.building import build_for, load_weights
+from fsdet.checkpoint.building import build_for
 from fsdet.checkpoint.foreign import detectron, mmrotate, oriented_det
 from fsdet.checkpoint.foreign.base import Checkpoint, set_image_size
 from fsdet.checkpoint.foreign.licences import default_licence, is_dota
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, is_model_file, set_classes
-from fsdet.checkpoint.tensor_files import read_tensor_file, weights_in
+from fsdet.checkpoint.tensor_files import load_weights, read_tensor_file, weights_in
 from fsdet.config.loading import merge_options
 from fsdet.data.names import class_key, index_by_key
 from fsdet.errors import UserError

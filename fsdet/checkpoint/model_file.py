@@ -2,33 +2,42 @@
 
 import json
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 from torch import Tensor
 
 from fsdet import __version__
 from fsdet.checkpoint.card import Imagery, ModelCard
 from fsdet.checkpoint.tensor_files import read_tensor_file
-from fsdet.config import get_config
+from fsdet.config.defaults import get_config, has_rcnn, plain_config
+from fsdet.config.detectron import require_detectron2
+from fsdet.config.heads import DENSE_TILE, class_lists
 from fsdet.config.loading import merge
+from fsdet.config.retired import note_retired
+from fsdet.data.names import class_key, index_by_key
 from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
 from fsdet.files import atomic_write
-from fsdet.modeling.added_heads import class_lists
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# How the names of weights start.
+PREDICTOR, CLASSIFIER = "roi_heads.box_predictor.", "roi_heads.classifier."
+DENSE, ENCODER = "dense.", "dense.encoder."
 _ADDED_IN_2 = {"zooms": {}, "licence": ""}
 _VERSION_KEY = "fsdet_format"
 
 
 @dataclass(frozen=True)
 class ModelFile:
+    """An R-CNN, dense heads on their encoder, or both. The last head to know a class answers."""
+
     config: CfgNode  # with the class names, the novel classes and the counts
-    weights: dict[str, Tensor]  # under Detectron2's names
+    weights: dict[str, Tensor]  # the R-CNN's under Detectron2's names; the rest under `DENSE`
     thresholds: dict[str, float] = field(default_factory=dict)  # `predict`'s, by class
     held_out: tuple[str, ...] = ()  # classes that base training left out, to be taught later
     history: tuple[str, ...] = ()  # where the weights came from, first step first
@@ -59,6 +68,21 @@ class ModelFile:
         """The model's description, under its own config or one changed for prediction."""
         cfg = cfg or self.config
         images, heads = cfg.INPUT, cfg.MODEL.ROI_HEADS
+        imagery = dense_imagery = Imagery(
+            tile_size=images.TILE.SIZE,
+            tile_overlap=images.TILE.OVERLAP,
+            tile_scales=tuple(images.TILE.SCALES),
+            short_side=images.MIN_SIZE_TEST,
+            max_side=images.MAX_SIZE_TEST,
+            bands=tuple(images.BANDS),
+            bands_of=images.BANDS_OF,
+            stretch=tuple(images.STRETCH),
+        )
+        if has_rcnn(cfg):  # its resizing is its own: a dense head sees each class at its zoom
+            size = imagery.tile_size or DENSE_TILE
+            dense_imagery = replace(imagery, tile_size=size, tile_scales=(1.0,), short_side=0)
+            imagery = replace(imagery, crowd=max(100, cfg.MODEL.RPN.POST_NMS_TOPK_TEST // 5))
+        dense = {name for head in self.config.MODEL.DENSE.HEADS for name in head["CLASS_NAMES"]}
         return ModelCard(
             name=self.name,
             boxes=cfg.MODEL.BOXES,
@@ -67,23 +91,14 @@ class ModelFile:
             held_out=self.held_out,
             thresholds=self.thresholds,
             zooms={name: self.zooms.get(name, Zoom()) for name in self.classes},
-            imagery=Imagery(
-                tile_size=images.TILE.SIZE,
-                tile_overlap=images.TILE.OVERLAP,
-                tile_scales=tuple(images.TILE.SCALES),
-                short_side=images.MIN_SIZE_TEST,
-                max_side=images.MAX_SIZE_TEST,
-                bands=tuple(images.BANDS),
-                bands_of=images.BANDS_OF,
-                stretch=tuple(images.STRETCH),
-                crowd=max(100, cfg.MODEL.RPN.POST_NMS_TOPK_TEST // 5),
-            ),
+            imagery=imagery,
             scoring_floor=heads.SCORE_THRESH_TEST,
             nms_threshold=heads.NMS_THRESH_TEST,
             history=self.history,
             licence=self.licence,
             trained_on=self.trained_on,
             max_detections=cfg.TEST.DETECTIONS_PER_IMAGE,
+            dense={name: dense_imagery for name in self.classes if name in dense},
         )
 
     def save(self, path: Path, **extra: Any) -> None:
@@ -93,6 +108,7 @@ class ModelFile:
         config = self.config.clone()
         config.MODEL.DEVICE, config.OUTPUT_DIR = "auto", ""
         config.MODEL.WEIGHTS = Path(config.MODEL.WEIGHTS).name  # models get shared; folders stay
+        config.MODEL.DENSE.WEIGHTS = Path(config.MODEL.DENSE.WEIGHTS).name
         content = {
             _VERSION_KEY: FORMAT_VERSION,
             "fsdet_version": __version__,
@@ -128,15 +144,19 @@ class ModelFile:
             )
         if content[_VERSION_KEY] == 1:
             content = _ADDED_IN_2 | content
-        elif content[_VERSION_KEY] != FORMAT_VERSION:
+        elif content[_VERSION_KEY] not in (2, FORMAT_VERSION):
             raise UserError(
                 f"{path} has format {content[_VERSION_KEY]}, and this version of fsdet reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade fsdet."
             )
-        config = get_config()
         try:
+            if is_rcnn := has_rcnn(content["config"]):
+                require_detectron2()
+            config = get_config() if is_rcnn else plain_config()
             # Another build of Detectron2 has other keys, none of which this project reads.
             merge(config, content["config"], str(path), skip_unknown=True)
+            if content[_VERSION_KEY] < 3 and (config.MODEL.ADD_HEAD or config.MODEL.ADDED_HEADS):
+                note_retired(str(path))
             return cls(
                 config,
                 weights=dict(content["model"]),
@@ -154,6 +174,12 @@ class ModelFile:
 
 def is_model_file(content: dict[str, Any]) -> bool:
     return _VERSION_KEY in content
+
+
+def new_classes(model: ModelFile, names: Sequence[str]) -> tuple[str, ...]:
+    """Those of `names` that the model does not have, once each."""
+    known = index_by_key(model.classes)
+    return tuple({class_key(n): n for n in names if class_key(n) not in known}.values())
 
 
 def set_classes(cfg: CfgNode, counts: dict[str, int], novel: tuple[str, ...]) -> None:

@@ -5,13 +5,12 @@ from pathlib import Path
 import huggingface_hub as hub
 import timm
 from detectron2.checkpoint.c2_model_loading import align_and_update_state_dicts
-from detectron2.config import CfgNode
 from detectron2.utils.file_io import PathManager
+from fvcore.common.config import CfgNode
 from torch import Tensor
 
-from fsdet.checkpoint.building import load_weights
 from fsdet.checkpoint.model_file import ModelFile, is_model_file
-from fsdet.checkpoint.tensor_files import read_tensor_file, weights_in
+from fsdet.checkpoint.tensor_files import load_weights, read_tensor_file, weights_in
 from fsdet.errors import UserError
 from fsdet.modeling.backbones.timm_trunk import TimmTrunk, create_features, pixel_statistics
 from fsdet.modeling.meta_arch import FewShotRCNN

@@ -8,9 +8,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fsdet.checkpoint.building import CLASSIFIER, PREDICTOR
-from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
-from fsdet.data.names import class_key, index_by_key
+from fsdet.checkpoint.model_file import (
+    CLASSIFIER,
+    PREDICTOR,
+    ModelFile,
+    default_thresholds,
+    new_classes,
+    set_classes,
+)
+from fsdet.data.names import class_key
 from fsdet.errors import UserError
 from fsdet.modeling.output_layers import BOX_ROW_STD, CLASS_ROW_STD
 
@@ -29,12 +35,6 @@ _NEW_ROWS = {
 _OF_ONE_RUN = (f"{CLASSIFIER}weightings.", f"{CLASSIFIER}further.")  # not of the model
 
 
-def new_classes(model: ModelFile, names: Sequence[str]) -> tuple[str, ...]:
-    """Those of `names` that the model does not have, once each."""
-    known = index_by_key(model.classes)
-    return tuple({class_key(n): n for n in names if class_key(n) not in known}.values())
-
-
 def randinit(model: ModelFile, names: Sequence[str], seed: int = 0) -> ModelFile:
     """Add, as novel classes with random rows, those of `names` that the model lacks."""
     return _extend(model, new_classes(model, names), None, seed)
@@ -42,6 +42,7 @@ def randinit(model: ModelFile, names: Sequence[str], seed: int = 0) -> ModelFile
 
 def combine(base: ModelFile, novel: ModelFile) -> ModelFile:
     """`base`, with `novel`'s rows for the classes that only `novel` has."""
+    check_one_head(base)
     if not (names := new_classes(base, novel.classes)):
         raise UserError(f"{novel.name} has no class that {base.name} lacks.")
     last = f"roi_heads.box_head.fc{base.config.MODEL.ROI_BOX_HEAD.NUM_FC}.weight"
@@ -50,24 +51,8 @@ def combine(base: ModelFile, novel: ModelFile) -> ModelFile:
     return _extend(base, names, novel, seed=0)
 
 
-def with_classes(model: ModelFile, names: Sequence[str], seed: int = 0) -> ModelFile:
-    """A model of `names` alone, with the rows of those that `model` has, and none counted yet."""
-    whole = randinit(model, names, seed)
-    index = index_by_key(whole.classes)
-    kept = [whole.classes[index[class_key(name)]] for name in names]
-    weights = dict(whole.weights)
-    for key in _NEW_ROWS.keys() & weights.keys():
-        if size := _rows_per_class(whole, key):
-            background = weights[key][size * len(whole.classes) :]
-            rows = [_rows_of(whole, key, name, weights[key][:size]) for name in kept]
-            weights[key] = torch.cat([*rows, background])
-    config = whole.config.clone()
-    set_classes(config, dict.fromkeys(kept, 0), whole.novel)
-    return replace(whole, config=config, weights=weights)
-
-
 def check_one_head(model: ModelFile) -> None:
-    if model.config.MODEL.ADDED_HEADS:
+    if model.config.MODEL.ADDED_HEADS or model.config.MODEL.DENSE.HEADS:
         raise UserError(
             f"{model.name} has heads that `fsdet adapt` added, which only `fsdet adapt` can train "
             "further. Use that, or start from the model that it was made from."

@@ -1,13 +1,15 @@
-"""Read weight files without running anything in them."""
+"""Read weight files without running anything in them, and load their tensors into a module."""
 
 import pickle
 from collections import OrderedDict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
+from torch import Tensor, nn
 
 from fsdet.errors import UserError
 
@@ -85,7 +87,7 @@ def read_tensor_file(path: Path) -> dict[str, Any]:
     return content
 
 
-def weights_in(content: dict[str, Any]) -> dict[str, torch.Tensor]:
+def weights_in(content: dict[str, Any]) -> dict[str, Tensor]:
     """The named tensors of a checkpoint, under whichever key its project keeps them."""
     for key in ("model", "blobs", "state_dict", "model_state_dict"):
         if isinstance(content.get(key), dict):
@@ -95,5 +97,33 @@ def weights_in(content: dict[str, Any]) -> dict[str, torch.Tensor]:
         if isinstance(value, np.ndarray)
         else value
         for name, value in content.items()
-        if isinstance(value, torch.Tensor | np.ndarray)
+        if isinstance(value, Tensor | np.ndarray)
     }
+
+
+def load_weights(
+    module: nn.Module,
+    weights: dict[str, Tensor],
+    origin: str,
+    may_lack: tuple[str, ...] = (),
+    may_have: tuple[str, ...] = (),
+) -> None:
+    """Load every tensor. Only names that start as `may_lack` and `may_have` say can differ."""
+    own = module.state_dict()
+    misfits = {
+        "lacks": [name for name in own if name not in weights and not name.startswith(may_lack)],
+        "also has": [name for name in weights if name not in own and not name.startswith(may_have)],
+        "has other shapes for": [
+            f"{name} ({list(weights[name].shape)}, not {list(tensor.shape)})"
+            for name, tensor in own.items()
+            if name in weights and weights[name].shape != tensor.shape
+        ],
+    }
+    if faults := [f"{how} {_first_few(names)}" for how, names in misfits.items() if names]:
+        raise UserError(f"{origin} does not fit the config's model: it {'; it '.join(faults)}.")
+    module.load_state_dict(own | {name: weights[name] for name in own if name in weights})
+
+
+def _first_few(names: Iterable[str]) -> str:
+    names = list(names)
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -77,7 +77,7 @@ def add_novel(parser: argparse.ArgumentParser, about: str) -> None:
 
 
 def add_boxes(parser: argparse.ArgumentParser) -> None:
-    about = "the kind of box (default: the model's or config's, else upright)"
+    about = "the kind of box (default: the model's or config's, else the labels')"
     parser.add_argument("--boxes", choices=["upright", "oriented"], help=about)
 
 

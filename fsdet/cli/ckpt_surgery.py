@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: argparse.Namespace) -> None:
     from fsdet.checkpoint import surgery
-    from fsdet.checkpoint.model_file import ModelFile
+    from fsdet.checkpoint.model_file import ModelFile, new_classes
 
     out = (args.save_dir or args.src1.parent) / f"model_reset_{_OUTPUTS[args.method]}.pth"
     refuse_existing(out, args.overwrite)
@@ -49,7 +49,7 @@ def _run(args: argparse.Namespace) -> None:
         result = surgery.remove(base)
     elif args.method == "combine":
         result = surgery.combine(base, ModelFile.load(args.src2))
-    elif names := surgery.new_classes(base, args.novel or base.held_out):
+    elif names := new_classes(base, args.novel or base.held_out):
         result = surgery.randinit(base, names, args.seed)
     else:
         raise UserError(

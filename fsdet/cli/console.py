@@ -42,12 +42,14 @@ def run(work: Callable[[], object], program: str) -> int:
             work()
     except UserError as error:
         return _fail(program, str(error))
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         if error.name in ("onnx", "onnxruntime"):
             return _fail(program, f"{error}. Install it: pip install onnx onnxruntime")
-        if not (error.name or "").startswith("detectron2"):
+        from fsdet.config.detectron import explain
+
+        if not (message := explain(error)):
             raise
-        return _fail(program, _NO_DETECTRON2)
+        return _fail(program, message)
     except OSError as error:
         return _fail(program, str(error))
     except MemoryError:
@@ -63,13 +65,6 @@ def run(work: Callable[[], object], program: str) -> int:
     finally:
         logger.removeHandler(handler)
     return 0
-
-
-_NO_DETECTRON2 = """Detectron2 is not installed, and is not on PyPI. Take it from conda-forge:
-    conda install -c conda-forge detectron2
-or build it against the PyTorch that you have:
-    pip install --no-build-isolation git+https://github.com/facebookresearch/detectron2
-On Windows, do either under WSL2."""
 
 
 def _fail(program: str, message: str) -> int:

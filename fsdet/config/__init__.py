@@ -1,4 +1,4 @@
-"""Detectron2's config with this project's keys, and how it is read and checked."""
+"""The config: this project's keys, with Detectron2's where they are needed, and how it is read."""
 
 from fsdet.config.defaults import add_fsdet_config, get_config
 

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
+from fsdet.config.defaults import has_rcnn
+from fsdet.config.loading import stated_keys
+from fsdet.config.recipe import RECIPE_CHOICES, RECIPE_RANGES
 from fsdet.errors import UserError
 
 # Stock Detectron2's and FsDet's names for the parts that ours replace, weight for weight.
@@ -17,6 +20,7 @@ _STOCK_PARTS = {
 }
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
+    **RECIPE_CHOICES,
     "MODEL.BOXES": ("upright", "oriented"),
     "MODEL.MASK_ON": (False,),
     "MODEL.KEYPOINT_ON": (False,),
@@ -73,21 +77,15 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
         SOLVER.MULTIPLIER.PREDICTOR SOLVER.WEIGHT_DECAY SOLVER.WARMUP_ITERS SOLVER.STEPS
         SOLVER.EPOCHS SOLVER.IMS_PER_FORWARD SOLVER.SCALE.PASSES INPUT.MIN_SIZE_TRAIN
         INPUT.MIN_SIZE_TEST INPUT.TILE.SIZE INPUT.TILE.OVERLAP CACHE.MEMORY_GB CACHE.DISK_GB
-        INPUT.TILE.TRAIN_SIZE SURVEY.JITTER MODEL.CBC.RHO
-        MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO""",
+        MODEL.CBC.RHO MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO""",
     ),
     "from 0 to 1": (
         lambda value: 0 <= value <= 1,
-        """CACHE.GPU_SHARE
-        SURVEY.PERIOD SURVEY.LABEL_FROM SURVEY.SURE SURVEY.DOUBTFUL
-        MODEL.LADCW.MOMENTUM MODEL.CBC.MOMENTUM MODEL.AMECC.MARGIN
+        """CACHE.GPU_SHARE MODEL.LADCW.MOMENTUM MODEL.CBC.MOMENTUM MODEL.AMECC.MARGIN
         MODEL.RGAM.ENERGY MODEL.RPN.POSITIVE_FRACTION MODEL.ROI_HEADS.POSITIVE_FRACTION
         MODEL.ROI_HEADS.SCORE_THRESH_TEST MODEL.ROI_HEADS.NMS_THRESH_TEST TEST.MIN_SCORE""",
     ),
-    "from 0 to under 1": (
-        lambda value: 0 <= value < 1,
-        "SOLVER.MOMENTUM MODEL.ROI_BOX_HEAD.DROPOUT DATALOADER.EMPTY_SHARE",
-    ),
+    "from 0 to under 1": (lambda value: 0 <= value < 1, "SOLVER.MOMENTUM"),
     "from 0 to under 2 ** 63": (lambda value: 0 <= value < 2**63, "SEED"),
     "1 or more": (lambda value: value >= 1, "MODEL.LADCW.MAX_WEIGHT"),
 }
@@ -98,8 +96,8 @@ def lookup(cfg: CfgNode, key: str) -> Any:
 
 
 def check_config(cfg: CfgNode) -> None:
-    """Swap stock part names for ours, and stop at the first value that cannot be honoured."""
-    if not cfg.MODEL.FPN.IN_FEATURES:
+    """Swap an R-CNN's stock part names for ours, and stop at a value that cannot be honoured."""
+    if not has_rcnn(cfg):
         raise UserError(
             "The config describes no model with an FPN. Start it from one, as with "
             "`_BASE_: small`. A method such as `hald` is for `fsdet adapt --model`."
@@ -108,19 +106,29 @@ def check_config(cfg: CfgNode) -> None:
         node, _, leaf = key.rpartition(".")
         if lookup(cfg, key) == stock:
             lookup(cfg, node)[leaf] = ours
-    for key, choices in _CHOICES.items():
-        value = lookup(cfg, key)
-        _require(value in choices, key, value, " or ".join(map(repr, choices)))
-    for wanted, (holds, keys) in _RANGES.items():
-        for key in keys.split():
-            value = lookup(cfg, key)
-            values = value if isinstance(value, list | tuple) else [value]
-            _require(all(map(holds, values)), key, value, wanted)
+    check_values(cfg)
     _check_agreement(cfg)
 
 
+def check_values(cfg: CfgNode) -> None:
+    """For any model: each key that `cfg` has must be within its range."""
+    present, tile = set(stated_keys(cfg)), cfg.INPUT.TILE
+    for key in filter(present.__contains__, _CHOICES):
+        value = lookup(cfg, key)
+        _require(value in _CHOICES[key], key, value, " or ".join(map(repr, _CHOICES[key])))
+    for wanted, (holds, keys) in _RANGES.items():
+        for key in filter(present.__contains__, f"{keys} {RECIPE_RANGES.get(wanted, '')}".split()):
+            value = lookup(cfg, key)
+            values = value if isinstance(value, list | tuple) else [value]
+            _require(all(map(holds, values)), key, value, wanted)
+    fits = tile.SIZE == 0 or tile.OVERLAP <= 0.75 * tile.SIZE
+    _require(fits, "INPUT.TILE.OVERLAP", tile.OVERLAP, "at most three quarters of INPUT.TILE.SIZE")
+    for key in filter(present.__contains__, ("INPUT.TILE.SCALES", "INPUT.MIN_SIZE_TRAIN")):
+        _require(len(lookup(cfg, key)) > 0, key, lookup(cfg, key), "one number or more")
+
+
 def _check_agreement(cfg: CfgNode) -> None:
-    model, tile = cfg.MODEL, cfg.INPUT.TILE
+    model = cfg.MODEL
     layer, levels = model.ROI_HEADS.OUTPUT_LAYER, list(model.ROI_HEADS.IN_FEATURES)
     if model.AMECC.ENABLED and layer == "FastRCNNOutputLayers":
         _require(False, "MODEL.ROI_HEADS.OUTPUT_LAYER", layer, "CosineSimOutputLayers for AMECC")
@@ -136,12 +144,6 @@ def _check_agreement(cfg: CfgNode) -> None:
     _require(
         solver.MOMENTUM or not solver.NESTEROV, "SOLVER.NESTEROV", True, "False without momentum"
     )
-    surveys = cfg.SURVEY.PERIOD or not cfg.SURVEY.SELF_LABEL
-    _require(surveys, "SURVEY.PERIOD", cfg.SURVEY.PERIOD, "above 0 for SURVEY.SELF_LABEL")
-    fits = tile.SIZE == 0 or tile.OVERLAP <= 0.75 * tile.SIZE
-    _require(fits, "INPUT.TILE.OVERLAP", tile.OVERLAP, "at most three quarters of INPUT.TILE.SIZE")
-    for key in ("INPUT.TILE.SCALES", "INPUT.MIN_SIZE_TRAIN"):
-        _require(len(lookup(cfg, key)) > 0, key, lookup(cfg, key), "one number or more")
     for part, count in zip(
         ("RPN", "ROI_BOX_HEAD"), (6, 5) if model.BOXES == "oriented" else (4, 4), strict=True
     ):

@@ -2,13 +2,59 @@
 
 from typing import Any
 
-from detectron2.config import CfgNode, get_cfg
+from fvcore.common.config import CfgNode
 
 from fsdet.config.extensions import config_extensions
+from fsdet.config.recipe import add_recipe_config
+from fsdet.config.retired import RETIRED_KEYS
+
+# Those of Detectron2's keys that a model without an R-CNN reads too, and the nodes that get ours.
+_SHARED_KEYS = {
+    "OUTPUT_DIR": "./output",
+    "MODEL": {
+        "WEIGHTS": "",
+        "BACKBONE": {},
+        "FPN": {"IN_FEATURES": []},
+        "PROPOSAL_GENERATOR": {},
+        "RPN": {},
+        "ROI_HEADS": {"SCORE_THRESH_TEST": 0.05, "NMS_THRESH_TEST": 0.5},
+        "ROI_BOX_HEAD": {},
+    },
+    "INPUT": {"MIN_SIZE_TEST": 0, "MAX_SIZE_TEST": 1333},
+    "DATASETS": {"TRAIN": (), "TEST": ()},
+    "DATALOADER": {"NUM_WORKERS": 4},
+    "SOLVER": {
+        "MAX_ITER": 40000,
+        "BASE_LR": 0.001,
+        "WEIGHT_DECAY": 0.0001,
+        "IMS_PER_BATCH": 16,
+        "CHECKPOINT_PERIOD": 5000,
+        "AMP": {"ENABLED": False},
+        "CLIP_GRADIENTS": {},
+    },
+    "TEST": {},
+}
 
 
 def get_config() -> CfgNode:
-    cfg = get_cfg()
+    """The defaults, with Detectron2's keys where it is installed."""
+    try:
+        from detectron2.config import get_cfg
+    except ImportError:
+        return plain_config()
+    return _with_added_keys(get_cfg())
+
+
+def plain_config() -> CfgNode:
+    """The defaults of a model without an R-CNN, which are the same on every install."""
+    return _with_added_keys(CfgNode(_SHARED_KEYS).clone())
+
+
+def has_rcnn(cfg: CfgNode) -> bool:
+    return bool(cfg["MODEL"]["FPN"]["IN_FEATURES"])
+
+
+def _with_added_keys(cfg: CfgNode) -> CfgNode:
     add_fsdet_config(cfg)
     for add_keys in config_extensions:
         add_keys(cfg)
@@ -18,6 +64,8 @@ def get_config() -> CfgNode:
 def added_keys(cfg: CfgNode, own: CfgNode | None = None) -> dict[str, Any]:
     """The part of `cfg` that the user's modules registered."""
     if own is None:
+        from detectron2.config import get_cfg
+
         add_fsdet_config(own := get_cfg())
     nodes = {key: added_keys(cfg[key], own[key]) for key in own if isinstance(own[key], CfgNode)}
     return {key: node for key, node in nodes.items() if node} | {
@@ -31,7 +79,7 @@ def add_fsdet_config(cfg: CfgNode) -> None:
     _add_fgo2d(cfg.MODEL)
     _add_input(cfg.INPUT)
     _add_solver(cfg.SOLVER)
-    _add_recipe(cfg)
+    add_recipe_config(cfg)
 
     cfg.SEED = 0  # for initial weights, image order and sampling; shots have their own
     cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False  # empty images teach what background is
@@ -44,6 +92,20 @@ def add_fsdet_config(cfg: CfgNode) -> None:
     cfg.TEST.DETECTIONS_PER_IMAGE = 2000  # that scoring takes, a tile; `predict` has no cap
     cfg.TEST.MIN_SCORE = 0.4  # `predict`'s threshold, before AMECC's lift of novel classes
     cfg.TEST.METRIC = "voc07"  # for train_net.py: voc07, voc12 or coco
+
+    _unify_nodes(cfg)
+    for key in RETIRED_KEYS:  # for Detectron2's own `merge_from_file`
+        if not cfg.key_is_deprecated(key):
+            cfg.register_deprecated_key(key)
+
+
+def _unify_nodes(node: CfgNode) -> None:
+    """`merge_from_file` takes only nodes of the root's own class, which may be Detectron2's."""
+    for key, child in node.items():
+        if isinstance(child, CfgNode):
+            if type(child) is not type(node):
+                node[key] = type(node)(dict(child))
+            _unify_nodes(node[key])
 
 
 def _add_model(model: CfgNode) -> None:
@@ -69,6 +131,11 @@ def _add_model(model: CfgNode) -> None:
     model.ROI_HEADS.COSINE_SCALE = 20.0
     model.ROI_HEADS.LOSSES = []  # names in LOSS_REGISTRY
     model.IMPORTS = []  # filled in: the modules that `--import` brought to training
+
+    model.ADD_HEAD = False  # selects `best`: `adapt` adds a dense head, and keeps all that is there
+    # In models that an earlier `best` made, whose added heads are R-CNN heads.
+    model.ADDED_HEADS = []  # how each such head differs from the model's own
+    model.ROI_HEADS.PASSES = 1  # 2 looks at each refined box again in prediction
 
     # Filled in from the data and the model file, with NUM_CLASSES.
     model.ROI_HEADS.CLASS_NAMES = []
@@ -113,27 +180,6 @@ def _add_fgo2d(model: CfgNode) -> None:
     model.ECL.PUSH = "other_classes"  # or all other RoIs, as Eq. 11 prints
 
 
-def _add_recipe(cfg: CfgNode) -> None:
-    """The parts of `best`. All are off here."""
-    model = cfg.MODEL
-    model.ADD_HEAD = False  # `adapt` trains a copy of the RPN and RoI heads, and keeps the old
-    model.ADDED_HEADS = []  # filled in: how each such head differs from the model's own
-    model.ROI_HEADS.PASSES = 1  # 2 looks at each refined box again in prediction
-    model.ROI_BOX_HEAD.DROPOUT = 0.0  # the share of each RoI's channels that training drops
-
-    cfg.INPUT.AUTO_ZOOM = False  # choose scale and tile overlap from the sizes of the boxes
-    cfg.INPUT.TILE.TRAIN_SIZE = 0  # with AUTO_ZOOM, smaller tiles to train on, if the boxes fit
-    cfg.DATALOADER.EMPTY_SHARE = 0.0  # of each batch for tiles without labels; 0 is as they come
-
-    cfg.SURVEY = CfgNode()  # a tile's proposals, kept for a while and shared by its views
-    cfg.SURVEY.PERIOD = 0.0  # the share of the run for which they are kept; 0 proposes each step
-    cfg.SURVEY.JITTER = 16  # boxes around each label that join them
-    cfg.SURVEY.SELF_LABEL = False  # look for unlabelled objects, among shots and partial labels
-    cfg.SURVEY.LABEL_FROM = 0.25  # the share of the run after which that begins
-    cfg.SURVEY.SURE = 0.9  # the mean score over views above which a find becomes a label
-    cfg.SURVEY.DOUBTFUL = 0.5  # and above which it is at least not background
-
-
 def _add_input(images: CfgNode) -> None:
     # Detectron2's MIN_SIZE_TRAIN and MIN_SIZE_TEST resize; 0 keeps the image's own resolution.
     images.RANDOM_FLIP = "none"  # horizontal, vertical, or any (either, both or neither)
@@ -141,7 +187,7 @@ def _add_input(images: CfgNode) -> None:
 
     images.BANDS = ()  # of a raster, from 1, as red, green and blue; () follows its colour tags
     images.BANDS_OF = 0  # filled in: how many bands the rasters had that BANDS was given for
-    images.STRETCH = (2.0, 98.0)  # the percentiles that become 0 and 255, in deeper imagery
+    images.STRETCH = (2.0, 98.0)  # percentiles that become 0 and 255; (low, high, 1) are values
 
     images.TILE = CfgNode()  # larger images are cut on the fly, and detections merged
     images.TILE.SIZE = 0  # pixels, after scaling; 0 takes every image whole

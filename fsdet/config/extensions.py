@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet.errors import UserError
 

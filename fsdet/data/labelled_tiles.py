@@ -1,21 +1,19 @@
 """A scene's labels, shared out among the tiles that training takes from it."""
 
-import math
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet.data.names import class_key, index_by_key
 from fsdet.data.polygons import box_corners, object_polygons
-from fsdet.data.records import Coverage, Dataset, Record
+from fsdet.data.records import Dataset, Record
 from fsdet.data.selection import is_degenerate
 from fsdet.data.tiling import Tile, cut_tiles, share_out
 from fsdet.data.zooms import Zoom, scales_for
 
 IGNORED, BACKGROUND = -1, -2  # in place of a class: neither object nor background; no object
-_EMPTY_TILES = 8  # that a scene may give beyond one for each tile with objects
 
 
 class LabelledTile(NamedTuple):
@@ -24,8 +22,6 @@ class LabelledTile(NamedTuple):
     polygons: np.ndarray  # (N, 4, 2), in the scene's pixels
     classes: np.ndarray  # (N,)
     hull_only: np.ndarray  # (N,): drawn without an angle
-    open_classes: tuple[int, ...]  # of which it may hold objects without a label
-    is_bare: bool  # its whole scene is known to hold nothing
 
     @property
     def has_labels(self) -> bool:
@@ -38,12 +34,12 @@ def labelled_tiles(dataset: Dataset, cfg: CfgNode, zoom: Zoom) -> list[LabelledT
     return [
         tile
         for record in dataset.records
-        for tile in _chosen(_all_tiles(record, dataset.coverage, index, cfg, zoom), cfg)
+        for tile in _chosen(_all_tiles(record, index, cfg, zoom), cfg)
     ]
 
 
 def _all_tiles(
-    record: Record, coverage: Coverage, index: dict[str, int], cfg: CfgNode, zoom: Zoom
+    record: Record, index: dict[str, int], cfg: CfgNode, zoom: Zoom
 ) -> list[LabelledTile]:
     objects = [
         item
@@ -58,18 +54,9 @@ def _all_tiles(
         [item.get("hull_only", False) for item in objects] + [False] * len(ground), dtype=bool
     )
     polygons[hull_only] = box_corners([item["bbox"] for item in objects if item.get("hull_only")])
-    in_scene = sorted(set(labels) - {IGNORED})
-    # A shot's neighbours are mostly of its own class. Other shots' images show what not to find.
-    open_classes = tuple(
-        {"complete": [], "shots": in_scene, "partial": list(index.values())}[coverage]
-    )
-    is_bare = not (in_scene or open_classes or len(ground))
 
     path, tiling = Path(record["file_name"]), cfg.INPUT.TILE
     size, overlap = tiling.SIZE, max(tiling.OVERLAP, min(zoom.overlap, tiling.SIZE // 2))
-    if size and tiling.TRAIN_SIZE and zoom.overlap and not any(cfg.INPUT.MIN_SIZE_TRAIN):
-        size = min(size, max(tiling.TRAIN_SIZE, 3 * zoom.overlap))
-        overlap = min(zoom.overlap, size // 2)
     scale_x, scale_y = scales_for(zoom, path)
     scales = [(scale_x * multiple, scale_y * multiple) for multiple in tiling.SCALES]
     cut = cut_tiles(record["width"], record["height"], size, overlap, scales)
@@ -78,18 +65,11 @@ def _all_tiles(
         rows = np.concatenate([own, partial])
         is_whole = (np.arange(len(rows)) < len(own)) | (classes[rows] == BACKGROUND)
         seen = np.where(is_whole, classes[rows], IGNORED)
-        tiles.append(
-            LabelledTile(path, tile, polygons[rows], seen, hull_only[rows], open_classes, is_bare)
-        )
+        tiles.append(LabelledTile(path, tile, polygons[rows], seen, hull_only[rows]))
     return tiles
 
 
 def _chosen(tiles: list[LabelledTile], cfg: CfgNode) -> list[LabelledTile]:
     """A scene's empty tiles would swamp its objects. An image that is empty throughout stays."""
     labelled = [tile for tile in tiles if tile.has_labels]
-    if cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
-        return labelled
-    if not cfg.DATALOADER.EMPTY_SHARE:
-        return labelled or tiles
-    empty = [tile for tile in tiles if not tile.has_labels]
-    return labelled + empty[:: max(1, math.ceil(len(empty) / (len(labelled) + _EMPTY_TILES)))]
+    return labelled if labelled or cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS else tiles

@@ -1,23 +1,20 @@
 """What each training step sees. It is a function of the seed and the step, so resuming is exact."""
 
-import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
 from detectron2.structures import Instances
+from fvcore.common.config import CfgNode
 
 from fsdet.data.imagery import read_window
-from fsdet.data.labelled_tiles import BACKGROUND, IGNORED, labelled_tiles
+from fsdet.data.labelled_tiles import IGNORED, labelled_tiles
 from fsdet.data.records import Dataset
 from fsdet.data.transforms import FLIPS, View, show, shown_size, to_tensor
 from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
 from fsdet.geometry.kinds import BOX_KINDS, UPRIGHT
-
-_BASIS = np.array([[0.0, 0.0], [1, 0], [0, 1]])
 
 
 class Sample(NamedTuple):
@@ -40,31 +37,17 @@ class TrainingSet:
         self.tiles = labelled_tiles(dataset, cfg, zoom or Zoom())
         if not any((tile.classes >= 0).any() for tile in self.tiles):
             raise UserError(f"{dataset.source} has no objects to train on.")
-        self._labelled, self._empty = list(range(len(self.tiles))), list[int]()
-        if cfg.DATALOADER.EMPTY_SHARE:
-            self._empty = [number for number, tile in enumerate(self.tiles) if not tile.has_labels]
-            self._labelled = [number for number, tile in enumerate(self.tiles) if tile.has_labels]
-        self._empty_share = cfg.DATALOADER.EMPTY_SHARE if self._empty else 0.0
 
     def __len__(self) -> int:
-        """The samples in one pass, which leaves out the empty tiles that have their own share."""
-        return len(self._labelled)
-
-    def views_of(self, tile: int) -> list[View]:
-        """With `EMPTY_SHARE`, a scene without objects is not worth the backbone's time for more."""
-        return self.views[:1] if self._empty_share and self.tiles[tile].is_bare else self.views
+        return len(self.tiles)
 
     def draw(self, step: int, count: int) -> list[Sample]:
         """The `count` samples of `step`, from one shuffled pass over the tiles after another."""
         samples = []
         for position in range(step * count, (step + 1) * count):
-            empties = math.floor(position * self._empty_share)
-            is_empty = math.floor((position + 1) * self._empty_share) > empties
-            tiles = self._empty if is_empty else self._labelled
-            epoch, place = divmod(empties if is_empty else position - empties, len(tiles))
-            number, view, seed = _shuffle(self._seed, epoch, len(tiles))[place].tolist()
-            views = self.views_of(tiles[number])
-            samples.append(Sample(tiles[number], views[view % len(views)], seed))
+            epoch, place = divmod(position, len(self.tiles))
+            tile, view, seed = _shuffle(self._seed, epoch, len(self.tiles))[place].tolist()
+            samples.append(Sample(tile, self.views[view % len(self.views)], seed))
         return samples
 
     def load(self, sample: Sample) -> dict[str, Any]:
@@ -73,13 +56,13 @@ class TrainingSet:
         window, scale, _ = labelled.tile
         shown = shown_size(window.width, window.height, view, scale)
         pixels = read_window(labelled.path, window, self._images.BANDS, self._images.STRETCH, shown)
-        points = np.concatenate([_BASIS, labelled.polygons.reshape(-1, 2) - window[:2]])
+        points = labelled.polygons.reshape(-1, 2) - window[:2]
         pixels, points = show(
             pixels, points * np.divide(shown, window[2:]), view._replace(short_side=0)
         )
 
         size = pixels.shape[0], pixels.shape[1]
-        corners = torch.from_numpy(points[3:]).float().view(-1, 4, 2)
+        corners = torch.from_numpy(points).float().view(-1, 4, 2)
         labels = torch.from_numpy(labelled.classes)
         boxes = self._kind.clip(self._kind.from_polygons(corners), size)
         objects = (labels >= 0) & (self._kind.sides(boxes) > 1e-3).all(dim=1)
@@ -91,8 +74,6 @@ class TrainingSet:
             ),
             "hull_only": hull_only if hull_only.any() else None,
             "ignored": UPRIGHT.from_polygons(corners[labels == IGNORED]),
-            "background": UPRIGHT.from_polygons(corners[labels == BACKGROUND]),
-            "frame": torch.from_numpy(np.vstack([points[1:3] - points[0], points[0]])).float(),
             "seed": sample.seed,
         }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet.config.defaults import added_keys
 from fsdet.engine.run_folder import fingerprint

@@ -22,13 +22,6 @@ class Feed:
     def batch(self, step: int) -> Sequence[dict[str, Any] | Example]:
         raise NotImplementedError
 
-    def state_dict(self) -> dict[int, Any]:
-        """What a checkpoint must hold for the later batches to be the same."""
-        return {}
-
-    def load_state_dict(self, state: dict[int, Any]) -> None:
-        pass
-
     def close(self) -> None:
         pass
 

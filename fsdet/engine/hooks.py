@@ -1,20 +1,12 @@
 """What happens around the training steps: progress, metrics and checkpoints."""
 
-import json
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 from detectron2.engine import HookBase
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.summary.writer.record_writer import RecordWriter
 
-from fsdet.engine import run_folder
-from fsdet.files import write_text
+from fsdet.engine.metrics import LOG_PERIOD, MetricsLog, is_logged
 from fsdet.progress import progress_bar
-
-LOG_PERIOD = 20
 
 
 class Progress(HookBase):
@@ -41,7 +33,7 @@ class ClassWeights(HookBase):
         self._names = [*classes, "(background)"]
 
     def after_step(self) -> None:
-        if not _is_logged(self.trainer):
+        if not is_logged(self.trainer.iter, self.trainer.max_iter):
             return
         classifier, storage = self.trainer.model.roi_heads.classifier, self.trainer.storage
         if "ladcw" in classifier.weightings:
@@ -53,38 +45,18 @@ class ClassWeights(HookBase):
 
 
 class Metrics(HookBase):
-    """Detectron2's `metrics.json` and TensorBoard's events, but both rewound on resuming."""
-
-    def __init__(self, folder: Path) -> None:
-        self._path, self._events = folder / run_folder.METRICS, folder / run_folder.EVENTS
-        self.rows: list[dict[str, float]] = []
+    def __init__(self, metrics: MetricsLog) -> None:
+        self._metrics = metrics
 
     def before_train(self) -> None:
-        write_text(self._path, "")
-        self._events.parent.mkdir(exist_ok=True)
-        self._events.write_bytes(b"")
-        self._add_event(Event(wall_time=time.time(), file_version="brain.Event:2"))
-        for row in self.rows:
-            self._write(row)
+        self._metrics.start()
 
     def after_step(self) -> None:
-        if _is_logged(self.trainer):
+        if is_logged(self.trainer.iter, self.trainer.max_iter):
             latest = self.trainer.storage.latest_with_smoothing_hint(LOG_PERIOD)
-            row = {name: float(value) for name, (value, _) in latest.items()}
-            self.rows.append({"iteration": self.trainer.iter, **row})
-            self._write(self.rows[-1])
-
-    def _write(self, row: dict[str, float]) -> None:
-        with self._path.open("a") as stream:
-            stream.write(json.dumps(row) + "\n")
-        values = [{"tag": tag, "simple_value": row[tag]} for tag in row if tag != "iteration"]
-        event = Event(wall_time=time.time(), step=int(row["iteration"]), summary={"value": values})
-        self._add_event(event)
-
-    def _add_event(self, event: Event) -> None:
-        # TensorBoard's own file writer has a thread, which a full disk would kill unseen.
-        with self._events.open("ab") as stream:
-            RecordWriter(stream).write(event.SerializeToString())
+            self._metrics.add(
+                self.trainer.iter, {name: value for name, (value, _) in latest.items()}
+            )
 
 
 class Checkpoints(HookBase):
@@ -100,7 +72,3 @@ class Checkpoints(HookBase):
         if is_due and done < self.trainer.max_iter:
             self._save(done)
             self._saved_at = time.monotonic()
-
-
-def _is_logged(trainer: Any) -> bool:
-    return (trainer.iter + 1) % LOG_PERIOD == 0 or trainer.iter + 1 == trainer.max_iter

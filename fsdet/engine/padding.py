@@ -24,10 +24,7 @@ _FILLERS = {
 def padded(examples: list[Example], device: torch.device) -> list[Example]:
     """Each list of labels or candidates grows to a power of two that holds the batch's longest."""
     seeds = torch.tensor([example.seed for example in examples], device=device)
-    examples = [
-        replace(example, seed=seed, background=None, frame=None)  # which only a feed reads
-        for example, seed in zip(examples, seeds, strict=True)
-    ]
+    examples = [replace(one, seed=seed) for one, seed in zip(examples, seeds, strict=True)]
     for name, filler in _FILLERS.items():
         columns: list[Tensor | None] = [getattr(example, name) for example in examples]
         longest = max((len(column) for column in columns if column is not None), default=0)

@@ -1,23 +1,22 @@
 """A training run's output folder: one run at a time, and resumed only as the same run."""
 
-import fcntl
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 
 from fsdet.errors import UserError
 from fsdet.files import refuse_changed, refuse_existing, refuse_resume_with_overwrite, write_json
 
 MODEL, CHECKPOINT, CONFIG = "model.pth", "checkpoint.pth", "config.yaml"
 METRICS, SHOTS, CLASS_WEIGHTS, LOG = "metrics.json", "shots.json", "class_weights.png", "log.txt"
-EVENTS, _IDENTITY = "tensorboard/events.out.tfevents.fsdet", "run.json"
+EVENTS, _IDENTITY, _LOCK = "tensorboard/events.out.tfevents.fsdet", "run.json", ".run.lock"
 
 
 def check_available(folder: Path, resume: bool, overwrite: bool) -> None:
@@ -38,7 +37,8 @@ def fingerprint(value: Any) -> str:
     digest = hashlib.sha256()
 
     def add_tensor(tensor: torch.Tensor) -> list[int]:
-        digest.update(tensor.cpu().contiguous().numpy().data)
+        if tensor.numel():  # as bytes, since NumPy has no bfloat16
+            digest.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
         return list(tensor.shape)
 
     digest.update(json.dumps(value, default=add_tensor, sort_keys=True).encode())
@@ -51,10 +51,8 @@ def claim(folder: Path, identity: dict[str, str], resume: bool, overwrite: bool)
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            stack.enter_context(FileLock(folder / _LOCK, timeout=0))
+        except Timeout:
             raise UserError(f"Another run is writing to {folder}.") from None
         except OSError as error:
             raise UserError(f"Cannot write to {folder}: {error.strerror}.") from error

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import torch
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet.errors import UserError
 from fsdet.modeling.hald.half import rate_multipliers

@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 
 import torch
-from detectron2.config import CfgNode
 from detectron2.engine import TrainerBase
+from fvcore.common.config import CfgNode
 from torch import Tensor
 
 from fsdet import workers
@@ -14,7 +14,6 @@ from fsdet.engine.features import FeatureStore
 from fsdet.engine.feeding import FeatureCache, Feed, ImageFeed
 from fsdet.engine.padding import padded
 from fsdet.engine.solver import build_optimizer, learning_rate
-from fsdet.engine.surveying import SurveyFeed
 from fsdet.errors import UserError
 from fsdet.modeling.example import Example
 from fsdet.modeling.meta_arch import FewShotRCNN
@@ -23,7 +22,7 @@ from fsdet.runtime import has_bfloat16
 
 
 class Trainer(TrainerBase):
-    """Nothing random outlives a step: a resume needs the weights, optimiser and feed alone."""
+    """Nothing random outlives a step: a resume needs the weights and optimiser alone."""
 
     def __init__(
         self,
@@ -123,11 +122,7 @@ def _build_feed(
 ) -> Feed:
     if "backbone" in model.frozen:
         store.start_run(cfg, model)
-        cache = FeatureCache(data, cfg.SOLVER.IMS_PER_BATCH, model, store, shared)
-        is_surveyed = cfg.SURVEY.PERIOD and "rpn" not in model.frozen
-        return SurveyFeed(cfg, data, model, cache.example) if is_surveyed else cache
-    if cfg.SURVEY.PERIOD:
-        return SurveyFeed(cfg, data, model, lambda sample: model.example(data.load(sample)))
+        return FeatureCache(data, cfg.SOLVER.IMS_PER_BATCH, model, store, shared)
     # On a CPU the model already has every core, and a reader thread only stalls it.
     readers = cfg.DATALOADER.NUM_WORKERS if model.device.type == "cuda" else 0
     return ImageFeed(data, cfg.SOLVER.IMS_PER_BATCH, readers)

@@ -1,6 +1,6 @@
 """The seam between scenes and whatever runs the network on one tile."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -32,8 +32,14 @@ class Network(Protocol):
         """What (height, width, 3) RGB bytes hold with a score above `floor`, after NMS."""
 
 
+class DenseNetwork(Protocol):
+    def __call__(self, pixels: np.ndarray, floor: float, classes: Sequence[int]) -> Found:
+        """As a `Network`, but it need run only the heads that answer for `classes`."""
+
+
 class LoadedModel(NamedTuple):
     """All that prediction needs."""
 
     card: ModelCard
-    network: Network
+    network: Network | None  # the R-CNN, if there is one
+    dense: DenseNetwork | None = None  # for the card's `dense` classes

@@ -24,6 +24,7 @@ _CAP_KEY = "max_detections"  # beside the card, so that format 1's readers pass 
 def write_exported(proto: onnx.ModelProto, card: ModelCard, path: Path) -> None:
     fields = asdict(card)
     del fields["name"]  # models get shared; folders stay
+    del fields["dense"]  # format 1 holds an R-CNN alone
     metadata = {
         _CAP_KEY: str(fields.pop("max_detections")),
         _VERSION_KEY: str(FORMAT_VERSION),

@@ -1,6 +1,6 @@
 """Which tiles of a scene to search, and for which classes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from fsdet.checkpoint.card import ModelCard
+from fsdet.checkpoint.card import Imagery, ModelCard
 from fsdet.data.imagery import check_header, has_bands, is_deep
 from fsdet.data.photos import check_fits
 from fsdet.data.sources import array_size, is_rgb
@@ -34,7 +34,7 @@ class Search:
 
 class Pass(NamedTuple):
     tiles: list[Tile]
-    classes: list[int]  # those to keep of what these tiles give
+    classes: list[int]  # those to keep of what these tiles give: all dense, or all the R-CNN's
 
 
 class Plan(NamedTuple):
@@ -62,7 +62,7 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
         raise UserError(f"{name} has 8-bit colours, which are not stretched. Leave --stretch out.")
 
     passes = []
-    for scale, names in _classes_by_scale(card, path, search.scale).items():
+    for tiling, scale, names in _classes_by_pass(card, path, search.scale):
         if not (wanted := [one for one in names if one in search.classes or not search.classes]):
             continue
         if not MIN_SCALE <= scale <= MAX_SCALE:
@@ -71,27 +71,36 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
                 f"are {MIN_SCALE:g} and {MAX_SCALE:g}. Check its resolution, or set --scale."
             )
         scale_x, scale_y = scales_for(Zoom(scale), path)
-        scales = [(scale_x * multiple, scale_y * multiple) for multiple in imagery.tile_scales]
-        if not imagery.tile_size:
+        scales = [(scale_x * multiple, scale_y * multiple) for multiple in tiling.tile_scales]
+        if not tiling.tile_size:
             check_fits(name, *shown_size(width, height, View(), max(scales)))
-        needed = min(max(card.zooms[one].overlap for one in names), imagery.tile_size * 3 // 4)
-        overlap = max(imagery.tile_overlap, needed)
-        tiles = cut_tiles(width, height, imagery.tile_size, overlap, scales)
+        needed = min(max(card.zooms[one].overlap for one in names), tiling.tile_size * 3 // 4)
+        overlap = max(tiling.tile_overlap, needed)
+        tiles = cut_tiles(width, height, tiling.tile_size, overlap, scales)
         if search.area is not None:
             tiles = _near(tiles, search.area.buffer(overlap / np.min(scales)))
         passes.append(Pass(tiles, [i for i, one in enumerate(card.classes) if one in wanted]))
     return Plan(image, bands, search.area, passes, search.stretch or imagery.stretch)
 
 
-def _classes_by_scale(
+def _classes_by_pass(
     card: ModelCard, path: Path | None, forced: float | None
+) -> Iterator[tuple[Imagery, float, list[str]]]:
+    """The R-CNN's classes, and then the dense ones, so that neither part changes the other's."""
+    for part in ([name for name in card.classes if name not in card.dense], list(card.dense)):
+        for scale, names in _classes_by_scale(card, part, path, forced).items() if part else ():
+            yield card.imagery_of(names[0]), scale, names
+
+
+def _classes_by_scale(
+    card: ModelCard, classes: list[str], path: Path | None, forced: float | None
 ) -> dict[float, list[str]]:
     """Scales within a few percent share a pass, at the one nearest to the image's own."""
     if forced is not None:
-        return {forced: list(card.classes)}
+        return {forced: classes}
     scales = {zoom: scale_for(zoom, path) for zoom in set(card.zooms.values())}
     groups: dict[float, list[str]] = {}
-    for name in sorted(card.classes, key=lambda name: abs(scales[card.zooms[name]] - 1)):
+    for name in sorted(classes, key=lambda name: abs(scales[card.zooms[name]] - 1)):
         scale = scales[card.zooms[name]]
         shared = next((other for other in groups if is_close(scale, other)), scale)
         groups.setdefault(shared, []).append(name)

@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from detectron2.config import CfgNode
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_BOX_HEAD_REGISTRY
 from detectron2.modeling.roi_heads import FastRCNNConvFCHead
+from fvcore.common.config import CfgNode
 from torch import Tensor
 
 from fsdet.modeling.products import linear

@@ -1,8 +1,8 @@
 """Where the two papers' modules meet: from RoI features to logits and classification losses."""
 
 import torch.nn.functional as F
-from detectron2.config import CfgNode
 from detectron2.utils.registry import Registry
+from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 
 from fsdet import workers

@@ -20,8 +20,6 @@ class Example:
     classes: Tensor = field(default_factory=lambda: torch.empty(0))  # (objects,)
     ignored: Tensor | None = None  # (regions, 4) hulls that are neither object nor background
     hull_only: Tensor | None = None  # (objects,): oriented ones of which only the hull is known
-    background: Tensor | None = None  # (regions, 4) that are marked as no object
-    frame: Tensor | None = None  # (3, 2): a tile's point (x, y, 1) times this is the image's
     seed: Seed = 0  # for sampling anchors and RoIs
 
     pyramid: Pyramid | None = None

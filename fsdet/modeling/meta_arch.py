@@ -17,8 +17,9 @@ from detectron2.modeling import (
 from detectron2.structures import Instances
 from torch import Tensor, nn
 
+from fsdet.config.heads import added_configs, answered_classes
 from fsdet.geometry.pyramid import Pyramid
-from fsdet.modeling.added_heads import AddedHead, added_configs, answered_classes
+from fsdet.modeling.added_heads import AddedHead
 from fsdet.modeling.backbones.folding import fold_frozen_norms
 from fsdet.modeling.example import Example
 from fsdet.modeling.fgo2d.rgam import HybridAttention
@@ -149,7 +150,7 @@ class FewShotRCNN(nn.Module):
         if self.training:
             example.boxes = inputs["instances"].gt_boxes.tensor.to(self.device)
             example.classes = inputs["instances"].gt_classes.to(self.device)
-            for name in ("ignored", "hull_only", "background", "frame"):
+            for name in ("ignored", "hull_only"):
                 if inputs.get(name) is not None:
                     setattr(example, name, inputs[name].to(self.device))
             example.seed = inputs["seed"] if "seed" in inputs else int(torch.randint(2**62, ()))

@@ -1,8 +1,8 @@
 """The predictor: class logits and box deltas from RoI features. Background is the last class."""
 
 import torch.nn.functional as F
-from detectron2.config import CfgNode
 from detectron2.utils.registry import Registry
+from fvcore.common.config import CfgNode
 from torch import Tensor, nn
 
 OUTPUT_LAYER_REGISTRY = Registry("OUTPUT_LAYER")

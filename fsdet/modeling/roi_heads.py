@@ -18,7 +18,7 @@ from fsdet.modeling.example import Example
 from fsdet.modeling.hull_labels import deltas_to_hulls, overlap_or_of_hulls
 from fsdet.modeling.matching import NEUTRAL, Overlap, match, of_matches, spare_ignored
 from fsdet.modeling.output_layers import OUTPUT_LAYER_REGISTRY, FastRCNNOutputLayers
-from fsdet.modeling.sampling import drop_channels, sample
+from fsdet.modeling.sampling import sample
 from fsdet.modeling.thinning import best_shown, is_nested
 from fsdet.replay.fixed import constant, needed, side_by_side
 
@@ -52,7 +52,6 @@ class FewShotROIHeads(nn.Module):
         max_detections: int,
         top_class_only: bool,
         passes: int,
-        dropout: float,
     ) -> None:
         """`pooling` holds the `levels`, `bins`, `samples` and `edge_to_edge` of `pool`."""
         super().__init__()
@@ -63,7 +62,7 @@ class FewShotROIHeads(nn.Module):
         self.smooth_l1_beta, self.box_loss_weight = smooth_l1_beta, box_loss_weight
         self.score_threshold, self.nms_threshold = score_threshold, nms_threshold
         self.max_detections, self.top_class_only = max_detections, top_class_only
-        self.passes, self.dropout = passes, dropout
+        self.passes = passes
         self.register_buffer("answers", torch.arange(num_classes), persistent=False)
 
     @classmethod
@@ -93,7 +92,6 @@ class FewShotROIHeads(nn.Module):
             "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
             "top_class_only": heads.TOP_CLASS_ONLY,
             "passes": heads.PASSES,
-            "dropout": head.DROPOUT,
         }
 
     def set_candidates(self, example: Example, proposals: Tensor) -> None:
@@ -109,16 +107,11 @@ class FewShotROIHeads(nn.Module):
         matches = spare_ignored(matches, self.kind.hull(candidates), example.ignored)
         example.candidate_matches = matches.where(candidates.any(dim=1), NEUTRAL)  # not padding
 
-    def describe(self, examples: list[Example], boxes: list[Tensor], dropout: float = 0) -> Tensor:
-        """The box head's (N, features) for each example's boxes in turn.
-
-        `dropout` is the share of each RoI's channels to drop, drawn by its example's seed.
-        """
+    def describe(self, examples: list[Example], boxes: list[Tensor]) -> Tensor:
+        """The box head's (N, features) for each example's boxes in turn."""
 
         def pooled(number: int) -> Tensor:
-            example = examples[number]
-            rois = pool(example.features, boxes[number], self.kind, **self.pooling)
-            return drop_channels(rois, dropout, example.seed + 2) if dropout else rois
+            return pool(examples[number].features, boxes[number], self.kind, **self.pooling)
 
         parts = side_by_side(pooled, range(len(examples)), boxes[0].device)
         return self.box_head(torch.cat(parts) if len(parts) > 1 else parts[0])
@@ -134,7 +127,7 @@ class FewShotROIHeads(nn.Module):
         if len(kept) == len(examples):
             features = torch.cat(kept)
         else:
-            features = self.describe(examples, list(boxes), self.dropout)
+            features = self.describe(examples, list(boxes))
         with torch.autocast(features.device.type, enabled=False):
             features, classes = features.float(), torch.cat(labels)
             is_object = (classes != PADDING) & (classes < self.num_classes)

@@ -4,7 +4,6 @@ A draw depends on its seed alone: not on the batch, the device, padding or earli
 a hash and not a generator, whose state would differ between devices and stand still in a replay.
 """
 
-import torch
 from torch import Tensor
 
 from fsdet.modeling.matching import BACKGROUND, NEUTRAL
@@ -37,10 +36,3 @@ def sample(matches: Tensor, size: int, positive_share: float, seed: Seed) -> tup
     top, drawn = priority.topk(min(len(keys), size))
     real = needed(top >= 0)
     return drawn[real], matches[drawn].where(top >= 0, NEUTRAL)[real]
-
-
-def drop_channels(pooled: Tensor, share: float, seed: Seed) -> Tensor:
-    """Dropout of whole channels, in each of (N, bins, bins, channels) RoIs."""
-    rois, _, _, channels = pooled.shape
-    numbers = torch.arange(rois * channels, device=pooled.device).view(rois, 1, 1, channels)
-    return pooled * ((noise(numbers, seed) >= share * _RANGE) / (1 - share)).to(pooled.dtype)

@@ -1,6 +1,6 @@
 """Scores as plain-text tables."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from tabulate import SEPARATING_LINE, tabulate
 
@@ -17,7 +17,7 @@ def scores_table(scores: Scores) -> str:
     measures = list(scores.measures) if is_complete else []
     header = [f"class ({scores.metric})" if is_complete else "class", "objects", *measures]
     class_rows = {
-        name: [_class_title(name, [scores]), f"{count:,}"]
+        name: [_class_title(name, scores), f"{count:,}"]
         + [percent(scores.measures[measure][name]) for measure in measures]
         for name, count in scores.objects.items()
     }
@@ -34,21 +34,6 @@ def scores_table(scores: Scores) -> str:
             row += ["", *_rates(scores.tally(group), is_complete)]
     notes = [scores.compared, *scores.notes]
     return _table(header, [*class_rows.values()], [*group_rows.values()], notes)
-
-
-def comparison_table(columns: Mapping[str, Scores]) -> str:
-    """AP50 of several runs side by side, such as before and after fine-tuning."""
-    runs = list(columns.values())
-    class_rows = [
-        [_class_title(name, runs), *(percent(run.measures["AP50"].get(name)) for run in runs)]
-        for name in dict.fromkeys(name for run in runs for name in run.objects)
-    ]
-    mean_rows = [
-        [title, *(percent(run.mean(group)) for run in runs)]
-        for group, title in group_titles(runs).items()
-    ]
-    notes = [f"{title}: {note}" for title, run in columns.items() for note in run.notes]
-    return _table(["AP50", *columns], class_rows, mean_rows, notes)
 
 
 def confusion_text(table: ConfusionTable) -> str:
@@ -90,8 +75,8 @@ def _rates(tally: Tally, is_complete: bool) -> list[str]:
     return cells if is_complete else cells[:1]
 
 
-def _class_title(name: str, runs: Sequence[Scores]) -> str:
-    return f"{name} (novel)" if any(name in run.groups["novel"] for run in runs) else name
+def _class_title(name: str, scores: Scores) -> str:
+    return f"{name} (novel)" if name in scores.groups["novel"] else name
 
 
 def _table(

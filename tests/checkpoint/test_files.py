@@ -18,7 +18,7 @@ from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.data.imagery import read_image
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import hulls
-from tests.tiny import fsdet, tiny_config
+from tests.tiny import DENSE, fsdet, tiny_config
 from tools.benchmark.stock import stock_model
 from tools.benchmark.workload import tame
 
@@ -29,7 +29,7 @@ def test_a_model_explains_itself_under_weights_only(base_model):
     assert (
         heads["CLASS_NAMES"] == ["court", "ship", "tank", "vehicle"] == list(content["thresholds"])
     )
-    assert (content["fsdet_format"], content["held_out"]) == (2, ["airplane"])
+    assert (content["fsdet_format"], content["held_out"]) == (3, ["airplane"])
     assert content["history"][0] == "random weights"
 
 
@@ -130,7 +130,7 @@ def test_an_imported_checkpoint_detects_the_same_and_adapts(scenes, tmp_path, pr
     assert found.scores == pytest.approx(expected.scores.numpy(), abs=1e-5)
     assert hulls(found.polygons) == pytest.approx(expected.pred_boxes.tensor.numpy(), abs=1e-3)
     adapt = f"adapt --model {tmp_path}/ours.pth --data {scenes} --shots 1 --out {tmp_path}/run"
-    assert fsdet(f"{adapt} SOLVER.MAX_ITER 2") == 0
+    assert fsdet(f"{adapt} {DENSE} SOLVER.MAX_ITER 2") == 0
 
 
 def test_a_detectron2_model_of_dotas_classes_does_not_shrink_a_scene(tmp_path):

@@ -22,7 +22,7 @@ from fsdet.checkpoint.importing import import_checkpoint
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.checkpoint.tensor_files import read_tensor_file
 from fsdet.errors import UserError
-from tests.tiny import fsdet
+from tests.tiny import DENSE, fsdet
 from tools.peers.__main__ import compare, run
 from tools.peers.run_peer import CLASSES, seed_weights
 
@@ -126,7 +126,7 @@ def test_a_dota_checkpoint_needs_no_flags_says_its_licence_and_adapts(weights, s
     assert card.history == ("imported from dota.pth, a checkpoint of MMRotate",)
     assert (card.imagery.tile_size, card.imagery.short_side) == (800, 0)
     adapt = f"adapt --model {tmp_path}/base.pth --data {scenes} --shots 1 --out {tmp_path}/run"
-    assert fsdet(f"{adapt} SOLVER.MAX_ITER 1 SOLVER.IMS_PER_BATCH 1") == 0
+    assert fsdet(f"{adapt} {DENSE} SOLVER.MAX_ITER 1 SOLVER.IMS_PER_BATCH 1") == 0
     assert "airplane" in ModelFile.load(tmp_path / "run" / "model.pth").novel
 
 

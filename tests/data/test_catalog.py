@@ -5,12 +5,13 @@ from detectron2.evaluation import COCOEvaluator
 from detectron2.structures import Boxes, BoxMode, Instances
 
 from fsdet.checkpoint.model_file import ModelFile
-from fsdet.checkpoint.surgery import randinit, with_classes
+from fsdet.checkpoint.surgery import randinit
 from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.catalog import register
 from fsdet.data.loading import load_dataset
 from fsdet.errors import UserError
 from tests.data.samples import objects, voc_object, write_voc
+from tests.tiny import rcnn_head
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +82,7 @@ def test_cocos_evaluator_agrees_with_a_models_class_numbers(
     path = tmp_path / "NWPU" / "Annotations" / "b.xml"
     path.write_text(path.read_text().replace("</annotation>", f"{hard}</annotation>"))
     base, model = load_dataset("nwpu_trainval_base1", "train"), ModelFile.load(base_model)
-    classes = randinit(with_classes(model, base.classes), base.held_out).classes
+    classes = randinit(rcnn_head(model, base.classes), base.held_out).classes
     register(name := "nwpu_test_all1")
     if given:
         register(name, classes := ("hangar", *classes[::-1]))

@@ -42,7 +42,8 @@ def write_stand_ins(folder):
 
     data, base = f"--data {folder}/data SOLVER.MAX_ITER 1", folder / "runs" / "base"
     assert fsdet(f"train {data} --novel airplane --out {base} {TINY}") == 0
-    assert fsdet(f"adapt {data} --model {base}/model.pth --shots 1 --out {folder}/run") == 0
+    hald = f"adapt {data} --model {base}/model.pth --shots 1 --config-file hald"
+    assert fsdet(f"{hald} --out {folder}/run") == 0
     return folder
 
 

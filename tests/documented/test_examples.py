@@ -16,14 +16,14 @@ from pathlib import Path
 
 import pytest
 
-from fsdet.api import running
+from fsdet.api import run_rcnn, teaching
 from fsdet.cli.arguments import split_options
 from fsdet.config import get_config
 from fsdet.config.loading import merge_options
 from tests.documented.pages import PAGES, ROOT, examples, mentions
 from tests.documented.stand_ins import provide, write_stand_ins
 from tests.rasters import noise
-from tests.tiny import TINY
+from tests.tiny import DENSE, TINY
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules:RuntimeWarning")
 
@@ -49,6 +49,7 @@ NOT_RUN = {
 # Replacements that cut a command down. Of a key or `--seeds`, the last counts.
 CUTS = {
     r"^fsdet (train|demo|(adapt|sweep)(?!.* --model )).*": rf"\g<0> {' '.join(TINY.split())}",
+    r"^fsdet (adapt|sweep).* --model .*": rf"\g<0> {' '.join(DENSE.split())}",
     r"^fsdet sweep .*": r"\g<0> --seeds 1",
     r"^python -m tools\.accuracy\.aircraft .*": r"\g<0> --scenes 24 2 2",
     r"^python -m tools\.accuracy\.model_sizes .*": r"\g<0> --side 64 --proposals 1",
@@ -94,13 +95,18 @@ def stand_ins(tmp_path_factory):
 
 @pytest.fixture
 def one_step(monkeypatch):
-    fit = running.fit_schedule
+    fit, teach = run_rcnn.fit_schedule, teaching.teach
 
     def cut(cfg, *rest):
         merge_options(cfg, ["SOLVER.MAX_ITER", "1", "SOLVER.IMS_PER_BATCH", "1"])
         return fit(cfg, *rest)
 
-    monkeypatch.setattr(running, "fit_schedule", cut)
+    def teach_briefly(cfg, *rest):
+        merge_options(cfg := cfg.clone(), ["SOLVER.MAX_ITER", "1"])
+        return teach(cfg, *rest)
+
+    monkeypatch.setattr(run_rcnn, "fit_schedule", cut)
+    monkeypatch.setattr(teaching, "teach", teach_briefly)
 
 
 @pytest.mark.parametrize("page", dict.fromkeys(example.page for example in RUN))

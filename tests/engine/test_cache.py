@@ -52,7 +52,14 @@ def test_weights_do_not_depend_on_where_features_were_kept(
         "class_weights.png",
         "tensorboard",
     }
-    assert kept == {"model.pth", "config.yaml", "metrics.json", "log.txt", "shots.json", "run.json"}
+    assert kept - {".run.lock"} == {
+        "model.pth",
+        "config.yaml",
+        "metrics.json",
+        "log.txt",
+        "shots.json",
+        "run.json",
+    }
 
 
 def test_a_worker_on_a_machine_without_the_folder_keeps_nothing_on_disk(tmp_path):

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from fsdet.engine.run_folder import claim
 from fsdet.engine.trainer import Trainer
-from tests.tiny import TINY, fsdet, same_weights
+from tests.tiny import DENSE, TINY, fsdet, same_weights
 
 
 @pytest.fixture
@@ -176,7 +176,7 @@ def test_the_largest_seed_trains_and_adapts(train, scenes, tmp_path):
     seed = f"SEED {2**63 - 1} SOLVER.MAX_ITER 2"
     assert fsdet(f"{train} --novel airplane --out {tmp_path} {seed}") == 0
     adapt = f"adapt --model {tmp_path}/model.pth --data {scenes} --shots 1 --out {tmp_path}/new"
-    assert fsdet(f"{adapt} {seed}") == 0
+    assert fsdet(f"{adapt} {DENSE} {seed}") == 0
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")

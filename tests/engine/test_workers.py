@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from fsdet.cli import train_net
-from tests.tiny import TINY, fsdet
+from tests.tiny import DENSE, TINY, fsdet
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -50,9 +50,7 @@ def test_under_torchrun_also_when_a_worker_has_no_foreground(scenes, tmp_path):
 
 
 def test_num_gpus_with_the_default_recipe(scenes, base_model, tmp_path):
-    command = f"adapt --model {base_model} --data {scenes} --shots 2 MODEL.DEVICE cpu"
-    # Adam would turn the rounding of a gradient near 0 into a whole step.
-    command += " SOLVER.MAX_ITER 8 SOLVER.OPTIMIZER SGD SURVEY.SURE 0.3 SURVEY.DOUBTFUL 0.1"
+    command = f"adapt --model {base_model} --data {scenes} --shots 2 {DENSE} SOLVER.MAX_ITER 2"
     assert fsdet(f"{command} --out {tmp_path}/one") == 0
     two = [sys.executable, "-m", "fsdet", *f"{command} --out {tmp_path}/two --num-gpus 2".split()]
     done = subprocess.run(two, cwd=ROOT, capture_output=True, text=True)

@@ -8,13 +8,13 @@ import torch
 from detectron2.modeling import BACKBONE_REGISTRY
 
 from fsdet.checkpoint.model_file import set_classes
+from fsdet.config.heads import head_changes
 from fsdet.errors import UserError
 from fsdet.geometry.kinds import BOX_KINDS
 from fsdet.inference.export.graph import build_graph
 from fsdet.inference.export.kinds import graph_kind
 from fsdet.inference.export.tracing import trace
 from fsdet.inference.torch_network import TorchNetwork
-from fsdet.modeling.added_heads import head_changes
 from fsdet.modeling.backbones.timm_trunk import build_timm_fpn_backbone
 from fsdet.modeling.roi_heads import FewShotROIHeads
 from tests.export.helpers import assert_same_detections, lively_model, texture

@@ -13,6 +13,7 @@ from fsdet.data.zooms import Zoom, scale_for, scales_for
 from fsdet.errors import UserError
 from tests.inference.blobs import Blobs, blob_detector, boxes_of, paint
 from tests.rasters import GRID, ground, write_geojson, write_raster
+from tests.tiny import DENSE
 
 SHIP, TANK = (20, 20, 60, 40), (80, 52, 100, 80)
 SCENE = paint(120, 100, [SHIP], [TANK])
@@ -120,7 +121,7 @@ def test_an_area_spares_tiles_and_keeps_what_has_its_centre_within(tmp_path):
 def test_bands_chosen_for_a_multispectral_scene_leave_a_colour_one_alone(base_model, tmp_path):
     stack = np.dstack([SCENE[..., ::-1], SCENE[..., :1]]).astype(np.uint16) * 9 + 50
     four, three = write_raster(tmp_path / "4.tif", stack), write_raster(tmp_path / "3.tif", SCENE)
-    once = {"options": ["SOLVER.MAX_ITER", "1"]}
+    once = {"options": f"{DENSE} SOLVER.MAX_ITER 1".split()}
     base = Detector.load(base_model)
     model = base.adapt(Labels(four, [SHIP], "pier"), tmp_path / "a", bands=(3, 2, 1), **once)
     assert (model.plan(four).bands, model.plan(three).bands) == ((3, 2, 1), ())

@@ -4,7 +4,7 @@ from detectron2.modeling.sampling import subsample_labels
 from scipy.stats import chisquare
 
 from fsdet.modeling.matching import BACKGROUND, NEUTRAL
-from fsdet.modeling.sampling import drop_channels, noise, sample
+from fsdet.modeling.sampling import noise, sample
 from tests.tiny import DEVICES
 
 
@@ -43,10 +43,3 @@ def test_a_draw_depends_on_its_seed_alone(device):
     assert torch.equal(found.cpu() - 7, expected)
     assert not torch.equal(sample(matches, 256, 0.5, seed + 1)[0], expected)
     assert len(noise(torch.arange(10**6), seed).unique()) == 10**6
-
-
-def test_dropout_takes_whole_channels_and_keeps_the_mean():
-    dropped = drop_channels(torch.ones(200, 2, 2, 100), 0.2, seed=3)
-    assert torch.equal(dropped.amin(dim=(1, 2)), dropped.amax(dim=(1, 2)))
-    assert dropped.unique().tolist() == [0, 1.25]
-    assert dropped.mean().item() == pytest.approx(1, abs=0.02)

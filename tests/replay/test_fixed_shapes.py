@@ -16,7 +16,6 @@ CASES = {
     "base": ("r50", ""),
     "hald": ("r50 hald", ""),
     "tfa": ("small tfa_cos", ""),
-    "best": ("small best", ""),
     "oriented": ("small oriented", "MODEL.INVERSE_FREQUENCY.ENABLED True"),
     "fgo2d": ("small oriented fgo2d_modules", ""),
     "hulls": ("small oriented", ""),
@@ -59,9 +58,10 @@ def test_padding_changes_no_loss_gradient_or_statistic(case, room, device, exact
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("files", ["small", "small oriented", "small best"])
-def test_padded_proposals_give_no_detections_of_their_own(files, device, exact):
-    model = tiny_model(tiny_config(files, f"{ROOMY} MODEL.DEVICE {device}")).eval()
+@pytest.mark.parametrize(("files", "passes"), [("small", 1), ("small oriented", 1), ("small", 2)])
+def test_padded_proposals_give_no_detections_of_their_own(files, passes, device, exact):
+    options = f"{ROOMY} MODEL.DEVICE {device} MODEL.ROI_HEADS.PASSES {passes}"
+    model = tiny_model(tiny_config(files, options)).eval()
     example = model.extract(made_up_input(0))
     expected = model.detect(example, floor=0.01)
     (proposals,) = model.propose(example)
@@ -90,7 +90,7 @@ class Waits(TorchDispatchMode):
         return operator(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize("case", ["hald", "tfa", "best", "oriented", "fgo2d"])
+@pytest.mark.parametrize("case", ["hald", "tfa", "oriented", "fgo2d"])
 def test_a_step_never_waits_for_its_device_unless_it_is_fgo2ds(case, monkeypatch):
     def first(hulls, scores, counts, threshold, most):  # a GPU has a kernel for this
         return torch.arange(most), torch.ones(most, dtype=torch.bool)

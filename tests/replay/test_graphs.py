@@ -17,7 +17,7 @@ from tests.tiny import made_up_input, needs_cuda, tiny_config, tiny_model
 
 pytestmark = needs_cuda
 
-SOLVER = "MODEL.DEVICE cuda  SOLVER.WARMUP_ITERS 0  SOLVER.BASE_LR 0.001  SURVEY.PERIOD 0"
+SOLVER = "MODEL.DEVICE cuda  SOLVER.WARMUP_ITERS 0  SOLVER.BASE_LR 0.001"
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,6 @@ def trainer_for(case, options=""):
         ("base", "SOLVER.IMS_PER_FORWARD 2", 2),
         ("hald", "", 2),
         ("tfa", "", 2),
-        ("best", "", 2),
         ("oriented", "MODEL.RGAM.ENABLED True MODEL.RGAM.POOLING average", 2),
         ("fgo2d", "", 0),  # it waits for the GPU
     ],
@@ -94,7 +93,7 @@ def test_a_model_with_a_users_module_is_not_replayed():
     assert not is_replayable(model)
 
 
-@pytest.mark.parametrize("files", ["r50", "small", "small oriented", "small best"])
+@pytest.mark.parametrize("files", ["r50", "small", "small oriented"])
 def test_replayed_predictions_from_several_threads_are_the_processors(files, exact):
     networks = []
     for device in ("cpu", "cuda"):

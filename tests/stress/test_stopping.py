@@ -16,9 +16,11 @@ import yaml
 from PIL import Image
 
 from fsdet.checkpoint.model_file import ModelFile
+from fsdet.checkpoint.tensor_files import read_tensor_file
+from fsdet.engine.run_folder import fingerprint
 from tests.rasters import noise, write_raster
 from tests.stress.faults import fill, kill, limit_files, run
-from tests.tiny import TINY
+from tests.tiny import DENSE, TINY
 
 KILLS, SEED = int(os.environ.get("KILLS", 20)), os.environ.get("STRESS_SEED", "0")
 SHORT = "MODEL.DEVICE cpu SOLVER.IMS_PER_BATCH 2 SOLVER.CHECKPOINT_PERIOD 2"
@@ -31,13 +33,19 @@ JOBS = {
     ),
     "adapt": (
         f"adapt --model {{model}} --data {{data}} --shots 1 --out {{out}} {SHORT} "
-        "SOLVER.MAX_ITER 10 SURVEY.PERIOD 0.5 SURVEY.SURE 0.1 SURVEY.DOUBTFUL 0.05",
+        f"{DENSE} SOLVER.MAX_ITER 10",
+        "--resume",
+        "model.pth",
+    ),
+    "hald": (
+        f"adapt --model {{model}} --data {{data}} --shots 1 --out {{out}} {SHORT} "
+        "SOLVER.MAX_ITER 10 --config-file hald",
         "--resume",
         "model.pth",
     ),
     "sweep": (
         f"sweep --model {{model}} --data {{data}} --shots 1 --seeds 1 --out {{out}} {SHORT} "
-        "SOLVER.MAX_ITER 3 TEST.MIN_SCORE 0.1 --config-file tfa_fc best",
+        f"{DENSE} SOLVER.MAX_ITER 3 TEST.MIN_SCORE 0.1 --config-file tfa_fc best",
         "",
         "results.json cells/*/changes.pth",
     ),
@@ -51,7 +59,7 @@ JOBS = {
 
 
 def weights_of(path):
-    return {name: tensor.numpy().tobytes() for name, tensor in ModelFile.load(path).weights.items()}
+    return fingerprint(ModelFile.load(path).weights)
 
 
 def figures_of(path):
@@ -66,7 +74,7 @@ def features_of(path):
 
 RESULTS = {".pth": weights_of, ".json": figures_of, ".gpkg": features_of}
 READERS = {
-    ".pth": ModelFile.load,
+    ".pth": read_tensor_file,
     ".json": lambda path: json.loads(path.read_bytes()),
     ".yaml": lambda path: yaml.safe_load(path.read_bytes())["VERSION"],
     ".npz": lambda path: dict(np.load(path)),

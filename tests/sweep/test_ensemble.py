@@ -8,11 +8,12 @@ import pytest
 from fsdet.api.sweep.ensemble import Ensemble, sharing_key
 from fsdet.checkpoint.building import restore_model
 from fsdet.checkpoint.model_file import ModelFile, default_thresholds, set_classes
+from fsdet.config.heads import head_changes
 from fsdet.data.zooms import Zoom
+from fsdet.inference.network import LoadedModel
 from fsdet.inference.planning import Search, plan_search
 from fsdet.inference.predictor import Predictor
 from fsdet.inference.torch_network import TorchNetwork
-from fsdet.modeling.added_heads import head_changes
 from tests.tiny import tiny_config, tiny_model
 
 OPTIONS = "INPUT.TILE.SIZE 96 INPUT.TILE.OVERLAP 32 TEST.DETECTIONS_PER_IMAGE 20"
@@ -47,10 +48,10 @@ def test_each_member_finds_what_it_finds_alone(files):
     assert sizes[3] - sizes[2] < sizes[0] / 20  # only a predictor is its own
 
     image = np.random.default_rng(0).integers(256, size=(96, 150, 3), dtype=np.uint8)
-    together = ensemble.separate(Predictor(ensemble, ensemble.card, ensemble.starts)(image, 0.05))
+    together = ensemble.separate(Predictor(ensemble.loaded, ensemble.starts)(image, 0.05))
     for file, ours in zip(members, together, strict=True):
         network = TorchNetwork(restore_model(file, file.config), file.config.INPUT.FORMAT)
-        alone = Predictor(network, file.card())(image, 0.05)
+        alone = Predictor(LoadedModel(file.card(), network))(image, 0.05)
         assert all(map(np.array_equal, ours, alone))
     assert len({found.scores.tobytes() for found in together}) == len(members)
 

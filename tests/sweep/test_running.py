@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from fsdet.api import training
 from fsdet.api.detector import Detector
 from fsdet.api.sweep import detecting, planning, runs
 from fsdet.api.sweep.detecting import Detection
@@ -153,7 +154,7 @@ def test_a_model_that_breaks_the_shared_pass_fails_alone(command, finished, tmp_
 
 
 def test_each_base_model_is_trained_once(scenes, base_model, tmp_path, monkeypatch):
-    bases = count_calls(monkeypatch, runs, "train")
+    bases = count_calls(monkeypatch, training, "train")
     words = f"sweep --base-config small --data {scenes} --novel airplane --novel ship --shots 1"
     for methods in ("tfa_cos", "tfa_cos hald"):
         assert (

@@ -4,6 +4,7 @@ The images hold no objects, so the figures mean nothing.
 """
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def stand_in(labels: Path, out: Path, most: int | None, shot_lists: Path | None 
     for name in ("JPEGImages", "Pictures"):
         (out / name).mkdir(parents=True)
     (out / "Annotations").symlink_to((labels / "Annotations").resolve())
+    folders = [labels / "Annotations", *labels.glob("Annotations/*/")]
     for seed, path in enumerate(sorted(labels.glob("ImageSets/Main/*.txt"))):
         stems = path.read_text().split()
         stems = sorted({*stems[:most], *shots.intersection(stems)})
@@ -35,7 +37,18 @@ def stand_in(labels: Path, out: Path, most: int | None, shot_lists: Path | None 
         for picture in pictures:
             Image.fromarray(paint_apron(rng, _SIDE)).save(picture)
         for index, stem in enumerate(stems):
-            (out / "JPEGImages" / f"{stem}.jpg").hardlink_to(pictures[index % _PICTURES])
+            image, picture = out / "JPEGImages" / f"{stem}.jpg", pictures[index % _PICTURES]
+            if (size := _stated_size(folders, stem)) == (_SIDE, _SIDE):
+                image.hardlink_to(picture)
+            else:
+                Image.open(picture).resize(size).save(image)
+
+
+def _stated_size(folders: list[Path], stem: str) -> tuple[int, int]:
+    """An image of another size than its labels say would be refused."""
+    text = next(path for one in folders if (path := one / f"{stem}.xml").is_file()).read_text()
+    width, height = (re.search(rf"<{side}>\s*(\d+)", text) for side in ("width", "height"))
+    return int(width[1] if width else 0) or _SIDE, int(height[1] if height else 0) or _SIDE
 
 
 def run(args: argparse.Namespace) -> None:

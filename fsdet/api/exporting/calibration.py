@@ -18,7 +18,7 @@ from fsdet.data.records import Dataset, Record
 from fsdet.data.subsets import NoLabels, Purpose
 from fsdet.data.tiling import tile_boxes
 from fsdet.errors import UserError
-from fsdet.inference.network import Found
+from fsdet.inference.network import Found, LoadedModel
 from fsdet.inference.planning import Pass, Plan, Search, plan_search
 from fsdet.inference.predictor import Predictor
 
@@ -91,7 +91,7 @@ def calibration_tiles(dataset: Dataset, card: ModelCard) -> list[np.ndarray]:
         shown.append(pixels.copy())
         return Found.join([])
 
-    predictor = Predictor(keep, card)
+    predictor = Predictor(LoadedModel(card, keep))
     for _, single in sorted(turns, key=lambda turn: turn[0]):
         list(predictor.run([single], card.scoring_floor))
         if len(shown) >= MOST_TILES or sum(tile[..., 0].size for tile in shown) >= MOST_PIXELS:

@@ -51,6 +51,8 @@ def check_path(out: Path, overwrite: bool) -> None:
 def export(detector: Detector, out: Path, int8: Int8 | None = None) -> Comparison | None:
     """Write `detector`, under its own options. With `int8`, returns what quantising cost."""
     file, card = detector.file, detector.card
+    if card.dense:
+        raise UserError(f"{card.name} has dense heads, which cannot be exported. Use the .pth.")
     cfg = prediction_config(file, [*detector.options, "MODEL.DEVICE", "cpu"])
     proto, comparison = build_graph(restore_model(file, cfg), cfg, card.name), None
     step = "exported to ONNX in float32"

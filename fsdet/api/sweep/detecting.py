@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet.api.configuring import prediction_config
 from fsdet.api.sweep.ensemble import Ensemble, sharing_key
@@ -18,9 +18,7 @@ from fsdet.checkpoint.model_file import ModelFile
 from fsdet.data.records import Record
 from fsdet.evaluation.detections import Detections
 from fsdet.files import atomic_write
-from fsdet.inference.caps import as_scored
 from fsdet.inference.network import Found
-from fsdet.inference.planning import Search, plan_search
 from fsdet.inference.predictor import Predictor
 from fsdet.progress import progress_bar
 
@@ -97,13 +95,12 @@ class Detection:
                 ensemble.clear()
 
     def _pass(self, runs: list[Run], ensemble: Ensemble, blocks: Sequence[int]) -> None:
-        predictor = Predictor(ensemble, card := as_scored(ensemble.card), ensemble.starts)
+        predictor = Predictor(ensemble.loaded, ensemble.starts)
         wanted = sorted({block for run in runs for block in self.missing(run, blocks)})
         parts = [self.records[block : block + BLOCK] for block in wanted]
         images = [Path(record["file_name"]) for records in parts for record in records]
         log.info("Detecting on %d images with %d models on one backbone.", len(images), len(runs))
-        plans = [plan_search(card, image, Search()) for image in images]
-        results = predictor.run(plans, card.scoring_floor)
+        results = predictor.run(list(map(ensemble.plan, images)), predictor.card.scoring_floor)
         with progress_bar(total=len(images), desc="Detecting", unit="image") as bar:
             for block, records in zip(wanted, parts, strict=True):
                 found = []

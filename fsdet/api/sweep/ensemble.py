@@ -1,23 +1,31 @@
-"""Many models on one backbone as one network, so that an image goes through it once."""
+"""Many models on one backbone and encoder as one, so that an image goes through each once."""
 
 import gc
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
-from fsdet.checkpoint.building import restore_model
+from fsdet.api.sweep.encoders import encoder_key
 from fsdet.checkpoint.card import Imagery, ModelCard
 from fsdet.checkpoint.model_file import ModelFile
 from fsdet.config.checks import lookup
+from fsdet.config.defaults import has_rcnn
+from fsdet.config.heads import added_configs, answered_by_dense_heads
+from fsdet.data.tiling import Tile
 from fsdet.data.zooms import Zoom
 from fsdet.engine.run_folder import fingerprint
-from fsdet.inference.network import Found
-from fsdet.inference.torch_network import TorchNetwork
-from fsdet.modeling.added_heads import added_configs
+from fsdet.inference.caps import as_scored
+from fsdet.inference.network import Found, LoadedModel
+from fsdet.inference.planning import Pass, Plan, Search, plan_search
+
+if TYPE_CHECKING:
+    from fsdet.inference.dense_network import TorchDenseNetwork
+    from fsdet.inference.torch_network import TorchNetwork
 
 
 class _Stage(NamedTuple):
@@ -61,11 +69,13 @@ _BOX_FEATURES = _Stage(
 
 
 def sharing_key(file: ModelFile, cfg: CfgNode, longest_side: float = math.inf) -> str:
-    """Models with one key see the same tiles of the images, and make the same features of them."""
+    """Models with one key have the same encoder, and R-CNNs that see the same tiles alike."""
     card = file.card(cfg)
-    zooms = sorted({_as_tiled(zoom, card.imagery, longest_side) for zoom in card.zooms.values()})
+    of_rcnn = (zoom for name, zoom in card.zooms.items() if name not in card.dense)
+    zooms = sorted({_as_tiled(zoom, card.imagery, longest_side) for zoom in of_rcnn})
     tiles = [repr(card.imagery), zooms, card.boxes, card.nms_threshold]
-    return fingerprint([_BACKBONE.key(file, cfg), tiles, card.scoring_floor])
+    backbone = _BACKBONE.key(file, cfg) if has_rcnn(cfg) else ""
+    return fingerprint([backbone, encoder_key(file), tiles, card.scoring_floor])
 
 
 def _as_tiled(zoom: Zoom, imagery: Imagery, longest_side: float) -> Zoom:
@@ -76,7 +86,7 @@ def _as_tiled(zoom: Zoom, imagery: Imagery, longest_side: float) -> Zoom:
 
 
 class Ensemble:
-    """A `Network` whose classes are those of each member in turn.
+    """A model whose classes are those of each member in turn. It is its R-CNNs' `Network`.
 
     Members with the same RPN, or box head, share it and its results, as TFA's all do.
     """
@@ -87,6 +97,7 @@ class Ensemble:
     def clear(self) -> None:
         self.head_bytes = 0
         self._networks: list[TorchNetwork] = []
+        self._dense: TorchDenseNetwork | None = None
         self._cards: list[ModelCard] = []
         self.starts = [0]  # of each member's classes
         self._rpns: dict[str, Any] = {}
@@ -95,6 +106,17 @@ class Ensemble:
 
     def add(self, file: ModelFile, cfg: CfgNode) -> None:
         """All members are to have one `sharing_key`."""
+        if has_rcnn(cfg):
+            self._add_rcnn(file, cfg)
+        if cfg.MODEL.DENSE.HEADS:
+            self._add_dense(file, cfg)
+        self._cards.append(file.card(cfg))
+        self.starts.append(self.starts[-1] + len(file.classes))
+
+    def _add_rcnn(self, file: ModelFile, cfg: CfgNode) -> None:
+        from fsdet.checkpoint.building import restore_model
+        from fsdet.inference.torch_network import TorchNetwork
+
         model = restore_model(file, cfg)
         if self._networks:
             first = self._networks[0].model
@@ -104,8 +126,21 @@ class Ensemble:
         for number, head_cfg in enumerate(added_configs(cfg)):
             self._share_stages(model.added_heads[number], file, head_cfg, f"added_heads.{number}.")
         self._networks.append(TorchNetwork(model, cfg.INPUT.FORMAT))
-        self._cards.append(file.card(cfg))
-        self.starts.append(self.starts[-1] + len(file.classes))
+
+    def _add_dense(self, file: ModelFile, cfg: CfgNode) -> None:
+        from fsdet.checkpoint.dense_weights import restore_dense
+        from fsdet.inference.dense_network import TorchDenseNetwork
+
+        own = restore_dense(file, cfg, self._dense.model.encoder if self._dense else None)
+        if self._dense is None:
+            self._dense = TorchDenseNetwork(own, [])
+        else:
+            self._dense.model.heads.extend(own.heads)
+        self._dense.places += [
+            [place + self.starts[-1] if place >= 0 else -1 for place in places]
+            for places in answered_by_dense_heads(cfg)
+        ]
+        self.head_bytes += _size(own.heads)
 
     def _share_stages(self, owner: Any, file: ModelFile, cfg: CfgNode, prefix: str) -> None:
         rpn, heads = owner.proposal_generator, owner.roi_heads
@@ -122,18 +157,32 @@ class Ensemble:
         heads.box_head, heads.describe = self._box_heads[head_key]
 
     @property
-    def card(self) -> ModelCard:
+    def loaded(self) -> LoadedModel:
         def merged(field: str) -> dict[str, Any]:
             return {
-                f"{member}/{name}": getattr(card, field)[name]
+                f"{member}/{name}": value
                 for member, card in enumerate(self._cards)
-                for name in card.classes
+                for name, value in getattr(card, field).items()
             }
 
         by_class: dict[str, Any] = {
-            name: merged(name) for name in ("counts", "thresholds", "zooms")
+            name: merged(name) for name in ("counts", "thresholds", "zooms", "dense")
         }
-        return replace(self._cards[0], novel=(), held_out=(), **by_class)
+        card = as_scored(replace(self._cards[0], novel=(), held_out=(), **by_class))
+        return LoadedModel(card, self if self._networks else None, self._dense)
+
+    def plan(self, image: Path) -> Plan:
+        """Each member's own passes. Those of one part with the same tiles are made together."""
+        passes: dict[tuple[bool, tuple[Tile, ...]], list[int]] = {}
+        plans: dict[str, Plan] = {}
+        for card, start in zip(self._cards, self.starts, strict=False):
+            if (key := repr((card.zooms, card.dense))) not in plans:
+                plans[key] = plan_search(card, image, Search())
+            for tiles, classes in plans[key].passes:
+                is_dense = card.classes[classes[0]] in card.dense
+                passes.setdefault((is_dense, tuple(tiles)), []).extend(start + c for c in classes)
+        together = [Pass(list(tiles), classes) for (_, tiles), classes in passes.items()]
+        return plans[key]._replace(passes=together)
 
     def __call__(self, pixels: np.ndarray, floor: float) -> Found:
         example, parts = self._networks[0].extract(pixels), []

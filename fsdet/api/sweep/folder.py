@@ -1,10 +1,11 @@
 """A sweep's output folder, which one sweep holds at a time."""
 
-import fcntl
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from fsdet.errors import UserError
 from fsdet.files import partial_path, refuse_existing, write_json
@@ -43,9 +44,9 @@ def claim(out: Path) -> Iterator[None]:
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / _LOCK).open("w") as lock:
+    with ExitStack() as stack:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
+            stack.enter_context(FileLock(folder / _LOCK, timeout=-1 if wait else 0))
+        except Timeout:
             raise UserError(f"Another sweep is writing to {folder}.") from None
         yield

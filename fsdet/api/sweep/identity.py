@@ -5,12 +5,10 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
-import detectron2
-import timm
-import torch
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 import fsdet
 from fsdet.api.run_identity import deciding_options
@@ -18,6 +16,8 @@ from fsdet.config.extensions import imported_modules
 from fsdet.data.image_checks import check_images
 from fsdet.data.records import Dataset, Record
 from fsdet.engine.run_folder import fingerprint
+
+_LIBRARIES = ("torch", "detectron2", "timm", "transformers")
 
 
 def file_digest(path: Path) -> str:
@@ -33,7 +33,13 @@ def source_digest() -> str:
         root = file.parents[name.count(".") + (file.name == "__init__.py")]
         code.append((root, {file} | _files_reached(name, root)))
     files = [{str(path.relative_to(root)): file_digest(path) for path in own} for root, own in code]
-    return fingerprint([files, [library.__version__ for library in (torch, detectron2, timm)]])
+    return fingerprint([files, list(map(_version, _LIBRARIES))])
+
+
+def _version(library: str) -> str:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(library)
+    return ""
 
 
 def _files_reached(module: str, root: Path) -> set[Path]:

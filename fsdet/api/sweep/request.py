@@ -51,8 +51,13 @@ class Sweep:
     metric: MetricName = "voc07"
 
     @property
+    def has_base(self) -> bool:
+        """Without one, every row is of `best`, which needs none."""
+        return bool(self.models or self.base)
+
+    @property
     def is_fine_tuning(self) -> bool:
-        return bool(self.shots or self.models)
+        return self.has_base and bool(self.shots or self.models)
 
     @property
     def rows(self) -> list[Recipe]:
@@ -68,8 +73,13 @@ class Sweep:
         metric_named(self.metric)
         if not self.data:
             raise UserError("Name the labels with --data, or a paper's table with --paper.")
-        if bool(self.models) == bool(self.base):
+        if self.models and self.base:
             raise UserError("Give either a base model with --model, or --base-config.")
+        if not self.has_base and (self.splits or self.novel):
+            raise UserError(
+                "--splits and --novel say what a base model leaves out. Give one with --model or "
+                "--base-config, or leave them out to teach every class."
+            )
         if not self.methods:
             raise UserError("Name the methods with --config-file.")
         if self.splits and self.novel:

@@ -2,25 +2,30 @@
 
 import json
 import logging
+import os
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
+from fsdet.api.adapting import adapt
+from fsdet.api.sweep.encoders import SharedEncoders, stored_encoder
 from fsdet.api.sweep.folder import locked
 from fsdet.api.sweep.identity import file_digest
-from fsdet.api.training import adapt, train
-from fsdet.checkpoint.model_file import ModelFile
+from fsdet.checkpoint.model_file import ENCODER, ModelFile
 from fsdet.data.records import Dataset
-from fsdet.engine.features import FeatureStore
 from fsdet.engine.run_folder import CHECKPOINT, MODEL
 from fsdet.errors import UserError
 from fsdet.files import write_json, write_text
+
+if TYPE_CHECKING:
+    from fsdet.engine.features import FeatureStore
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +34,10 @@ _CHANGES, _TRAINED, _FAILURE = "changes.pth", "trained.json", "failure.txt"
 
 @dataclass(frozen=True)
 class Run:
-    """Fine-tuning if it has a `base`, else training. Without a `cfg`, it is `base` untouched."""
+    """Adapting if it has a `base` or is of `best`, else training.
+
+    Without a `cfg`, it is `base` untouched.
+    """
 
     title: str
     folder: Path
@@ -40,10 +48,14 @@ class Run:
     left_out: tuple[str, ...] = ()  # classes, of a base training
 
     @property
+    def is_adapted(self) -> bool:
+        return bool(self.base or (self.cfg and self.cfg.MODEL.ADD_HEAD))
+
+    @property
     def is_trained(self) -> bool:
         if self.cfg is None:
             return True
-        weights = self.folder / (_CHANGES if self.base else MODEL)
+        weights = self.folder / (_CHANGES if self.is_adapted else MODEL)
         return (self.folder / _TRAINED).is_file() and weights.is_file()
 
     @property
@@ -64,28 +76,35 @@ class Run:
         (self.folder / _FAILURE).unlink(missing_ok=True)
 
     def load(self) -> ModelFile:
-        """The trained model. Of a fine-tuned one, only the tensors that changed are on disk."""
-        if self.base is None:
+        """The trained model. Of an adapted one, only the tensors that changed are in its folder."""
+        if not self.is_adapted:
             return ModelFile.load(self.folder / MODEL)
-        base = _load_base(self.base, self.base_digest)
-        if self.cfg is None:
+        base = _load_base(self.base, self.base_digest) if self.base else None
+        if base and self.cfg is None:
             return base
         changes = ModelFile.load(self.folder / _CHANGES)
-        kept = json.loads((self.folder / _TRAINED).read_bytes())["unchanged"]
-        return replace(changes, weights={key: base.weights[key] for key in kept} | changes.weights)
+        record = json.loads((self.folder / _TRAINED).read_bytes())
+        weights = {key: base.weights[key] for key in record["unchanged"]} if base else {}
+        if "encoder" in record:
+            weights |= stored_encoder(self.folder / record["encoder"])
+        return replace(changes, weights=weights | changes.weights)
 
 
 def train_runs(runs: Sequence[Run], folder: Path) -> None:
     """Train each in turn. A failure is written down, and the others go on."""
-    assert runs[0].cfg is not None
-    with FeatureStore(runs[0].cfg, folder) as features:
+    encoders, features = SharedEncoders(folder), None
+    with ExitStack() as stack:
+        if of_rcnn := [run.cfg for run in runs if run.cfg and not run.cfg.MODEL.ADD_HEAD]:
+            from fsdet.engine.features import FeatureStore
+
+            features = stack.enter_context(FeatureStore(of_rcnn[0], folder))
         for number, run in enumerate(runs, 1):
             with locked(run.folder):  # a worker may have outlived a killed sweep
                 if run.is_trained:
                     continue
                 log.info("\nTraining %d of %d: %s", number, len(runs), run.title)
                 try:
-                    _train(run, features)
+                    _train(run, features, encoders)
                 except Exception as error:
                     run.fail(describe(error))
 
@@ -97,31 +116,37 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def _train(run: Run, features: FeatureStore) -> None:
+def _train(run: Run, features: "FeatureStore | None", encoders: SharedEncoders) -> None:
     assert run.cfg is not None and run.data is not None
     is_resumed = any((run.folder / name).is_file() for name in (CHECKPOINT, MODEL))
     base = _load_base(run.base, run.base_digest) if run.base else None
     start, cpu_start = time.perf_counter(), time.process_time()
-    if base:
+    if run.is_adapted:
         cfg = run.cfg.clone()
-        cfg.MODEL.WEIGHTS = base.name  # it was planned before there was a file
-        model = adapt(cfg, base, run.data, run.folder, resume=True, features=features)
+        cfg.MODEL.WEIGHTS = base.name if base else ""  # it was planned before there was a file
+        shared: dict[str, Any] = {"features": features, "encoders": encoders.load}
+        model = adapt(cfg, base, run.data, run.folder, resume=True, **shared)
     else:
+        from fsdet.api.training import train
+
         model = train(run.cfg, run.data, run.folder, novel=run.left_out, resume=True)
     record: dict[str, Any] = {"steps": model.config.SOLVER.MAX_ITER}
     if not is_resumed:  # else part of the time went uncounted
         record["seconds"] = time.perf_counter() - start
         record["cpu_seconds"] = time.process_time() - cpu_start
-    if base:
+    if run.is_adapted:
+        before = base.weights if base else {}
         changed = {
             key: tensor
             for key, tensor in model.weights.items()
-            if key not in base.weights or not torch.equal(tensor.cpu(), base.weights[key])
+            if key not in before or not torch.equal(tensor.cpu(), before[key])
         }
         record["unchanged"] = [key for key in model.weights if key not in changed]
+        if encoder := {key: changed.pop(key) for key in [*changed] if key.startswith(ENCODER)}:
+            record["encoder"] = os.path.relpath(encoders.store(encoder), run.folder)
         replace(model, weights=changed).save(run.folder / _CHANGES)
     write_json(run.folder / _TRAINED, record)
-    if base:
+    if run.is_adapted:
         (run.folder / MODEL).unlink()
 
 

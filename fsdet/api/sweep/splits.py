@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
+from fsdet.api.configuring import asks_for_oriented
 from fsdet.api.sweep.configs import base_config
 from fsdet.api.sweep.request import Sweep
-from fsdet.checkpoint.model_file import ModelFile
-from fsdet.checkpoint.surgery import new_classes
+from fsdet.checkpoint.model_file import ModelFile, new_classes
 from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.loading import load_dataset
 from fsdet.data.names import class_key, resolve_names
@@ -34,6 +34,12 @@ def read_splits(sweep: Sweep) -> tuple[Dataset, Dataset, list[Split]]:
     for model in models:
         model.card().check_boxes(sweep.boxes or config.MODEL.BOXES)
     training, test = _read_data(sweep, config)
+    if not models:
+        file, options = (sweep.base.config_file, sweep.base.options) if sweep.base else (None, ())
+        if asks_for_oriented(training, sweep.boxes, file, [*sweep.options, *options]):
+            return read_splits(replace(sweep, boxes="oriented"))
+    if not sweep.has_base:
+        return training, test, [Split("1", training.classes, config, None)]
 
     names = list(map(str, sweep.splits or range(1, len(sweep.novel or models or [0]) + 1)))
     asked = _benchmark_splits(sweep, training) if sweep.splits else sweep.novel

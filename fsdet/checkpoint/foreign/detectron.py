@@ -1,7 +1,7 @@
 """Stock Detectron2's and FsDet's Faster R-CNN, whose names are fsdet's own."""
 
-from fsdet.checkpoint.building import PREDICTOR
 from fsdet.checkpoint.foreign.base import Checkpoint, Converted, prediction_settings
+from fsdet.checkpoint.model_file import PREDICTOR
 from fsdet.errors import UserError
 
 NAME, CLASSIFIER = "Detectron2", f"{PREDICTOR}cls_score.weight"

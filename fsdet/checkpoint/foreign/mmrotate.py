@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 from fsdet.checkpoint.building import PREDICTOR
 from fsdet.checkpoint.foreign import oriented_rcnn as shared

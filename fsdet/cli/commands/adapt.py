@@ -10,7 +10,7 @@ from fsdet.errors import UserError
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--model", type=Path, metavar="M", help="the base model (default: a pretrained trunk alone)"
+        "--model", type=Path, metavar="M", help="a model to add to (default: a new one)"
     )
     add_data(parser)
     parser.add_argument(
@@ -22,7 +22,10 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--shot-list", type=Path, metavar="DIR", help="published lists, or a run's shots.json"
     )
     arguments.add_scale(parser, "to suit the boxes")
+    about = "known classes to replace, even from fewer labels than taught them"
+    parser.add_argument("--relearn", type=arguments.names, default=[], metavar="A,B", help=about)
     arguments.add_bands(parser)
+    arguments.add_stretch(parser)
     arguments.add_run(parser, "best (the default), hald, tfa_cos, tfa_fc")
 
 
@@ -34,6 +37,7 @@ def run(args: Namespace) -> None:
     from fsdet.checkpoint.model_file import ModelFile
 
     base = ModelFile.load(args.model) if args.model else None
-    asked = arguments.given(args, "shots shot_list scale bands config_file options subset")
+    asked = arguments.given(args, "shots shot_list subset scale relearn bands stretch")
+    asked |= arguments.given(args, "config_file options")
     asked |= arguments.rerun(args) | reading(args)
     print(adapt_to(base, args.data, args.out, args.boxes, seed=args.seed or 0, **asked).name)

@@ -1,4 +1,4 @@
-"""Train a base detector, teach it new classes, and show the result."""
+"""Teach a detector from a few boxes, score it, and draw the result."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -8,7 +8,7 @@ from fsdet.cli import arguments
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--data", help="labelled images (default: generated scenes)")
-    arguments.add_novel(parser, "the classes to teach")
+    arguments.add_novel(parser, "the classes to teach (default: all)")
     parser.add_argument(
         "--shots", type=int, default=10, metavar="K", help="boxes a class (default: 10)"
     )
@@ -20,11 +20,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from fsdet.api.demo import demo
-    from fsdet.report.tables import comparison_table
+    from fsdet.report.tables import scores_table
 
     rerun = arguments.rerun(args)
     scores, pictures = demo(
         args.out, args.data, args.novel, args.shots, args.boxes, args.options, **rerun
     )
-    print(comparison_table(scores))
+    print(scores_table(scores))
     print(f"\nPictures: {pictures}")

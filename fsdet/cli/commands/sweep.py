@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     about = "a paper's table or figure, such as hald-table2; other flags then depart from it"
     parser.add_argument("--paper", metavar="NAME", help=about)
-    add_list("--model", Path, "M", "the base model of each split")
+    add_list("--model", Path, "M", "the base model of each split; `best` needs none")
     about = "how to train the base models; without --shots, what every cell's config starts from"
     parser.add_argument("--base-config", metavar="F", help=about)
     add_data(parser, required=False)
@@ -65,7 +65,6 @@ def run(args: Namespace) -> None:
     if not args.paper:
         sweep.check()
 
-    from fsdet.api.sweep.reproducing import reproduce
     from fsdet.api.sweep.running import run_sweep
     from fsdet.api.sweep.workers import Workers
 
@@ -74,6 +73,8 @@ def run(args: Namespace) -> None:
     workers = Workers(jobs, slurm, console.keep_freed_memory)
     how = arguments.given(args, "keep_models overwrite")
     if args.paper:
+        from fsdet.api.sweep.reproducing import reproduce
+
         parts = reproduce(args.paper, sweep, args.out, workers, **how)
     else:
         parts = [run_sweep(sweep, args.out, workers, **how)]

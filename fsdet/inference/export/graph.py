@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 from onnx import TensorProto, helper
 
 from fsdet.inference.export.stages import TileDetector

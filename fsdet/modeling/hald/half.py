@@ -3,7 +3,7 @@
 Each part of the detector learns at its own multiple of the rate. TFA is 0, 0, 0, 1.
 """
 
-from detectron2.config import CfgNode
+from fvcore.common.config import CfgNode
 
 
 def rate_multipliers(cfg: CfgNode) -> dict[str, float]:

@@ -19,6 +19,9 @@ _BASE = "--config-file small  SOLVER.CLIP_GRADIENTS.ENABLED False  INPUT.RANDOM_
 # HALD's rates with a linear classifier, which is as much of it as the peers have.
 _HALF = ["tfa_fc", "SOLVER.MULTIPLIER.RPN", "1.0", "SOLVER.MULTIPLIER.BOX_HEAD", "0.1", *_FP32]
 
+_TINY_ENCODER = """MODEL.DENSE.TRUNKS test_resnet  MODEL.DENSE.SAM ''
+    MODEL.DENSE.WEIGHTS random  RECIPE.VIEWS 8"""
+
 
 def train(bench: Bench) -> Iterator[Row]:
     scenes = [from_record(record, BASE_CLASSES) for record in bench.scenes.records]
@@ -70,8 +73,8 @@ def sweep(bench: Bench) -> Iterator[Row]:
 def demo(bench: Bench) -> Iterator[Row]:
     """On its own scenes, which have one size."""
     steps = bench.scaled(10)
-    words = ["demo", "--out", bench.out / "demo", "MODEL.WEIGHTS", bench.model, *_schedule(steps)]
-    yield from bench.rows(fsdet("`demo`", *words), on=f"{steps} steps in each stage")
+    words = ["demo", "--out", bench.out / "demo", "SOLVER.MAX_ITER", steps, *_TINY_ENCODER.split()]
+    yield from bench.rows(fsdet("`demo`", *words), on=f"{steps} steps on a tiny encoder")
 
 
 def _schedule(steps: int) -> list[object]:
