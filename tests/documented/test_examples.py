@@ -50,6 +50,7 @@ NOT_RUN = {
 CUTS = {
     r"^fsdet (train|demo|(adapt|sweep)(?!.* --model )).*": rf"\g<0> {' '.join(TINY.split())}",
     r"^fsdet (adapt|sweep).* --model .*": rf"\g<0> {' '.join(DENSE.split())}",
+    r"^python -m tools\.accuracy\.corrections .*": rf"\g<0> {' '.join(DENSE.split())}",
     r"^fsdet sweep .*": r"\g<0> --seeds 1",
     r"^python -m tools\.accuracy\.aircraft .*": r"\g<0> --scenes 24 2 2",
     r"^python -m tools\.accuracy\.model_sizes .*": r"\g<0> --side 64 --proposals 1",
