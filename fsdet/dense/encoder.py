@@ -1,6 +1,5 @@
 """All that stays frozen: the trunks whose features the heads read, and SAM."""
 
-import math
 from typing import Any, Self
 
 import timm
@@ -55,8 +54,8 @@ class Trunk(nn.Module):
 
     def _in_windows(self, images: Tensor) -> Tensor:
         count, _, height, width = images.shape
-        down, across = (math.ceil(side / _WINDOW) for side in (height, width))
-        rows, columns = math.ceil(height / down / _PATCH), math.ceil(width / across / _PATCH)
+        down, across = (divide_up(side, _WINDOW) for side in (height, width))
+        rows, columns = divide_up(height, down * _PATCH), divide_up(width, across * _PATCH)
         padding = (0, across * columns * _PATCH - width, 0, down * rows * _PATCH - height)
         patch = self.body.patch_embed.patch_size[0]
         size = (down * rows * patch, across * columns * patch)
@@ -119,6 +118,11 @@ class Encoder(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         """The features of prepared images, in the order of `channels` and `strides`."""
         return [level for trunk in self.trunks for level in trunk(images)]
+
+
+def divide_up(size: Any, step: Any) -> Any:
+    """Rounded up. In a trace sizes are tensors, which `math.ceil` would turn into constants."""
+    return (size + step - 1) // step
 
 
 def _to_bfloat16(_: nn.Module, state: dict[str, Tensor], prefix: str, *__: Any) -> None:
