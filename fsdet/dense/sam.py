@@ -71,14 +71,18 @@ class Sam(nn.Module):
     ) -> Masks:
         """As `masks`, with windows of `side` cells, or the whole image where that is smaller."""
         model, (height, width) = self.model, embedding[2].shape[:2]
-        rows, columns = min(side, height), min(side, width)
+        # As tensors, since a trace would keep one choice of Python's `min`.
+        rows, columns = (torch.as_tensor(n).clamp(max=side) for n in (height, width))
         size, centres = boxes.new_tensor([columns, rows]), (boxes[:, :2] + boxes[:, 2:]) / 2
         last = boxes.new_tensor([width, height]) - size
         starts = (centres / CELL - size / 2).round().clamp(min=0).minimum(last)
 
+        def count_to(end: Any) -> Tensor:
+            return torch.arange(end, device=boxes.device)
+
         def places(per_cell: int) -> tuple[Tensor, Tensor]:
             x, y = (starts.long() * per_cell).unbind(dim=1)
-            down, across = (torch.arange(n * per_cell, device=x.device) for n in (rows, columns))
+            down, across = (count_to(n * per_cell) for n in (rows, columns))
             return (y[:, None] + down)[:, :, None], (x[:, None] + across)[:, None]
 
         def encoded(points: Tensor) -> Tensor:
@@ -97,7 +101,7 @@ class Sam(nn.Module):
             encoded(boxes[:, 2:] - origins) + last_corner,
             padding,
         ]
-        cells = (torch.arange(n, device=boxes.device) for n in (columns, rows))
+        cells = count_to(columns), count_to(rows)
         grid = encoded((torch.stack(torch.meshgrid(*cells, indexing="xy"), dim=2) + 0.5) * CELL)
         fine, middle, coarse = (
             level[places(per_cell)].permute(0, 3, 1, 2)
