@@ -1,6 +1,6 @@
 """From a tile's pixels to detections: encode, propose, outline, rank and suppress."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +16,7 @@ from fsdet.dense.sam import Masks, Region, regions
 from fsdet.geometry import oriented, oriented_nms
 
 NMS_IOU = 0.3  # objects that are seen from above seldom overlap
+TurnedNms = Callable[[Tensor, Tensor, Tensor, float], Tensor]  # an export brings its own
 
 
 class Objects(NamedTuple):
@@ -38,10 +39,12 @@ class EncodedImage:
 
     def masks(self, boxes: Tensor, maps: Tensor, layers: Tensor) -> Masks:
         """As `Sam.masks`, with `maps` of (rows, columns, C) at stride 8."""
+        maps = F.interpolate(maps.permute(2, 0, 1)[None], scale_factor=2, mode="bilinear")
+        return self._masks(boxes, maps[0].permute(1, 2, 0), layers)
+
+    def _masks(self, boxes: Tensor, maps: Tensor, layers: Tensor) -> Masks:
         assert self.sam is not None
         height, width = self._images.shape[2:]
-        maps = F.interpolate(maps.permute(2, 0, 1)[None], scale_factor=2, mode="bilinear")
-        maps = maps[0].permute(1, 2, 0)
         if self._embed_whole:
             groups = [((0, 0, width, height), torch.arange(len(boxes)))]
         else:
@@ -60,7 +63,9 @@ class EncodedImage:
 
 
 @torch.no_grad()
-def find_objects(head: DenseHead, image: EncodedImage, floor: float) -> Objects:
+def find_objects(
+    head: DenseHead, image: EncodedImage, floor: float, turned_nms: TurnedNms = oriented_nms.nms
+) -> Objects:
     """All that `head` finds in `image` with a score above `floor`."""
     maps = head(image.features)
     proposals = head.propose(maps, image.size)
@@ -71,11 +76,16 @@ def find_objects(head: DenseHead, image: EncodedImage, floor: float) -> Objects:
         heat = maps.centres[0].amax(dim=-1).sigmoid()
         evidence = head.ranking.evidence(outlines, frames, scores, classes, masks, heat)
         outlines, scores = head.ranking(evidence)
-    return select(head, outlines, scores, classes, floor)
+    return select(head, outlines, scores, classes, floor, turned_nms)
 
 
 def select(
-    head: DenseHead, outlines: Tensor, scores: Tensor, classes: Tensor, floor: float
+    head: DenseHead,
+    outlines: Tensor,
+    scores: Tensor,
+    classes: Tensor,
+    floor: float,
+    turned_nms: TurnedNms = oriented_nms.nms,
 ) -> Objects:
     """Boxes around the outlines: one for each object, and none of an absurd size."""
     frames = shapes.tightest_frames(outlines) if head.oriented else torch.zeros_like(classes)
@@ -86,7 +96,7 @@ def select(
     rows, polygons = is_likely.nonzero()[:, 0], shapes.corners(boxes, frames)
     if head.oriented:
         turned = oriented.from_polygons(polygons[rows])
-        rows = rows[oriented_nms.nms(turned, scores[rows], 0 * rows, NMS_IOU)]
+        rows = rows[turned_nms(turned, scores[rows], 0 * rows, NMS_IOU)]
     else:
         rows = rows[nms(boxes[rows], scores[rows], NMS_IOU)]
     return Objects(polygons[rows], scores[rows], classes[rows], outlines[rows])
