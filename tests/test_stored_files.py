@@ -21,6 +21,7 @@ from fsdet.report import sweep_results
 from tests.tiny import DENSE, fsdet
 
 FIXTURES = Path(__file__).parent / "fixtures"
+SOURCES = {1: "format2", 2: "format3"}  # the model that each ONNX format's file came from
 BASE = f"--model {FIXTURES}/format1/model.pth --data {FIXTURES}/scenes"
 GENTLE = "SOLVER.BASE_LR 0.0001 MODEL.DEVICE cpu"
 HALD = f"adapt {BASE} --config-file hald SOLVER.MAX_ITER 4 {GENTLE}"
@@ -46,10 +47,10 @@ def test_a_model_of_each_format_finds_what_it_found(version):
 
 @pytest.mark.parametrize("version", range(1, onnx_file.FORMAT_VERSION + 1))
 def test_an_export_of_each_format_finds_what_its_model_found(version):
-    exported, source = FIXTURES / f"onnx{version}" / "model.onnx", FIXTURES / "format2"
+    exported, source = FIXTURES / f"onnx{version}" / "model.onnx", FIXTURES / SOURCES[version]
     assert_finds(exported, source / "found.json")
     card, original = Detector.load(exported).card, ModelFile.load(source / "model.pth").card()
-    for field in ("counts", "novel", "thresholds", "zooms", "imagery", "trained_on"):
+    for field in ("counts", "novel", "thresholds", "zooms", "imagery", "trained_on", "dense"):
         assert getattr(card, field) == getattr(original, field)
 
 

@@ -16,15 +16,14 @@ from fsdet.data.zooms import Zoom
 from fsdet.errors import UserError
 from fsdet.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 holds an R-CNN alone, and its graph has no `wanted_classes`
 _VERSION_KEY, _CARD_KEY = "fsdet_format", "fsdet_card"
-_CAP_KEY = "max_detections"  # beside the card, so that format 1's readers pass over it
+_CAP_KEY = "max_detections"  # beside the card; the first files of format 1 lack it
 
 
 def write_exported(proto: onnx.ModelProto, card: ModelCard, path: Path) -> None:
     fields = asdict(card)
     del fields["name"]  # models get shared; folders stay
-    del fields["dense"]  # format 1 holds an R-CNN alone
     metadata = {
         _CAP_KEY: str(fields.pop("max_detections")),
         _VERSION_KEY: str(FORMAT_VERSION),
@@ -49,10 +48,10 @@ def read_exported(path: Path) -> tuple[bytes, ModelCard]:
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
     if _VERSION_KEY not in metadata:
         raise UserError(f"{path} lacks fsdet's metadata. Use a file that `fsdet export` wrote.")
-    if metadata[_VERSION_KEY] != str(FORMAT_VERSION):
+    if metadata[_VERSION_KEY] not in map(str, range(1, FORMAT_VERSION + 1)):
         raise UserError(
             f"{path} has format {metadata[_VERSION_KEY]}, and this version of fsdet reads "
-            f"format {FORMAT_VERSION}. Upgrade fsdet."
+            f"formats up to {FORMAT_VERSION}. Upgrade fsdet."
         )
     _refuse_outside_parts(proto, path)
     try:
@@ -66,11 +65,15 @@ def _card(fields: dict[str, Any], name: str) -> ModelCard:
     card = ModelCard(name=name, **_with_tuples(fields))
     if card.boxes not in get_args(BoxKindName) or not card.classes:
         raise ValueError(card.boxes)
+    dense = fields.get("dense", {})
     return replace(
         card,
         thresholds={name: float(card.thresholds[name]) for name in card.classes},
         zooms={name: Zoom(*card.zooms[name]) for name in card.classes},
         imagery=Imagery(**_with_tuples(fields["imagery"])),
+        dense={
+            name: Imagery(**_with_tuples(dense[name])) for name in card.classes if name in dense
+        },
     )
 
 

@@ -1,15 +1,17 @@
-"""An exported graph as a `Network`. It needs neither PyTorch nor Detectron2."""
+"""An exported graph as a `LoadedModel`. It needs neither PyTorch nor Detectron2."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as state
 
+from fsdet.checkpoint.card import ModelCard
 from fsdet.errors import UserError
-from fsdet.inference.network import Found
+from fsdet.inference.network import Found, LoadedModel
 
 # They share no base class but `Exception`.
 RUNTIME_ERRORS = (
@@ -22,19 +24,31 @@ RUNTIME_ERRORS = (
 )
 
 
+def onnx_model(graph: bytes, card: ModelCard) -> LoadedModel:
+    network = OnnxNetwork(graph, card.name)
+    if not card.dense:
+        return LoadedModel(card, network)
+    others = [place for place, name in enumerate(card.classes) if name not in card.dense]
+    return LoadedModel(card, partial(network, classes=others) if others else None, network)
+
+
 class OnnxNetwork:
-    """`name` is for messages."""
+    """Both a `Network` and a `DenseNetwork`. `name` is for messages."""
 
     def __init__(self, graph: bytes, name: str) -> None:
         self._name = name
         with self._explained():
             self._session = open_session(graph)
 
-    def __call__(self, pixels: np.ndarray, floor: float) -> Found:
+    def __call__(
+        self, pixels: np.ndarray, floor: float, classes: Sequence[int] | None = None
+    ) -> Found:
         inputs = {"image": np.ascontiguousarray(pixels), "min_score": np.array(floor, np.float32)}
+        if classes is not None:
+            inputs["wanted_classes"] = np.array(classes, np.int64)
         with self._explained():
-            polygons, scores, classes = self._session.run(list(Found._fields), inputs)
-        return Found(polygons.astype(float), scores, classes)
+            polygons, scores, places = self._session.run(list(Found._fields), inputs)
+        return Found(polygons.astype(float), scores, places)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

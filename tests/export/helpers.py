@@ -1,10 +1,41 @@
 """Tiny models with lively outputs, and a comparison of their detections."""
 
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
+from fsdet.config.heads import answered_classes
+from fsdet.inference.export.graph import TracedModel
+from fsdet.inference.export.rcnn import trace_rcnn
 from tests.tiny import tiny_model
+
+PYTORCH = "torch torchvision detectron2 timm fvcore transformers"
+_WITHOUT = """
+import json, sys
+sys.modules.update(dict.fromkeys(sys.argv[1].split()))
+from fsdet.cli.main import main
+sys.exit(max(map(main, json.loads(sys.argv[2]))))
+"""
+
+
+def run_without(modules, commands):
+    """What the commands print in a process that cannot import those modules."""
+    words = json.dumps([command.split() for command in commands])
+    command, root = [sys.executable, "-c", _WITHOUT, modules, words], Path(__file__).parents[2]
+    result = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def traced_rcnn(model, cfg):
+    return TracedModel(
+        trace_rcnn(model, cfg, "model"), None, [range(1 + max(map(max, answered_classes(cfg))))]
+    )
 
 
 @torch.no_grad()

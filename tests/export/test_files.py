@@ -1,8 +1,6 @@
 """The commands, and what loading does with files that `export` did not write."""
 
 import json
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,17 +11,11 @@ from onnx import TensorProto, helper
 
 from fsdet import Detector
 from fsdet.errors import UserError
-from tests.export.helpers import assert_same_detections, texture
+from tests.export.helpers import PYTORCH, assert_same_detections, run_without, texture
 from tests.rasters import write_raster
 from tests.tiny import fsdet
 
 TILES = ["INPUT.TILE.SIZE", "128", "INPUT.TILE.OVERLAP", "32"]
-WITHOUT_PYTORCH = """
-import json, sys
-sys.modules.update(dict.fromkeys(["torch", "torchvision", "detectron2", "timm", "fvcore"]))
-from fsdet.cli.main import main
-sys.exit(max(map(main, json.loads(sys.argv[1]))))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -67,15 +59,10 @@ def test_predict_and_eval_need_no_pytorch(base_model, exported, scenes, tmp_path
         f"predict --model {exported} {scene} --out {tmp_path}/found.jpg",
         f"eval --model {exported} --data {scenes} --json --out {tmp_path}/report",
     ]
-    words = json.dumps([command.split() for command in commands])
-    command, root = [sys.executable, "-c", WITHOUT_PYTORCH, words], Path(__file__).parents[2]
-    result = subprocess.run(command, cwd=root, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    printed = run_without(PYTORCH, commands)
     assert (tmp_path / "found.gpkg").is_file() and (tmp_path / "report/report.html").is_file()
     assert fsdet(f"eval --model {base_model} --data {scenes} --json") == 0
-    ours, theirs = (
-        json.loads(out.splitlines()[-1]) for out in (result.stdout, capsys.readouterr().out)
-    )
+    ours, theirs = (json.loads(out.splitlines()[-1]) for out in (printed, capsys.readouterr().out))
     assert ours["classes"] == pytest.approx(theirs["classes"], abs=0.1)
 
 
@@ -121,7 +108,7 @@ def loop_body(proto):
     ("change", "message"),
     [
         (lambda m: m.ClearField("metadata_props"), "lacks fsdet's metadata"),
-        (lambda m: set_metadata(m, fsdet_format="2"), "Upgrade fsdet"),
+        (lambda m: set_metadata(m, fsdet_format="99"), "Upgrade fsdet"),
         (lambda m: set_metadata(m, fsdet_card='{"boxes": "upright"}'), "damaged metadata"),
         (lambda m: m.graph.node.pop(3), "cannot run"),
         (lambda m: m.graph.initializer.append(outside_tensor()), "in another file"),

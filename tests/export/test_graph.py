@@ -13,11 +13,12 @@ from fsdet.errors import UserError
 from fsdet.geometry.kinds import BOX_KINDS
 from fsdet.inference.export.graph import build_graph
 from fsdet.inference.export.kinds import graph_kind
+from fsdet.inference.export.rcnn import trace_rcnn
 from fsdet.inference.export.tracing import trace
 from fsdet.inference.torch_network import TorchNetwork
 from fsdet.modeling.backbones.timm_trunk import build_timm_fpn_backbone
 from fsdet.modeling.roi_heads import FewShotROIHeads
-from tests.export.helpers import assert_same_detections, lively_model, texture
+from tests.export.helpers import assert_same_detections, lively_model, texture, traced_rcnn
 from tests.tiny import tiny_config, tiny_model
 
 HEAD, HEADS = "MODEL.ROI_BOX_HEAD", "MODEL.ROI_HEADS"
@@ -47,7 +48,7 @@ def check_against_pytorch(cfg):
     expected = [model.detect(network.extract(tile), floor or default) for tile, floor in cases]
     assert len(expected[0][0]) >= 5
 
-    proto = build_graph(model, cfg, "model")
+    proto = build_graph(traced_rcnn(model, cfg), cfg.MODEL.BOXES, default)
     onnx.checker.check_model(proto, full_check=True)
     session = onnxruntime.InferenceSession(proto.SerializeToString())
     for (tile, floor), wanted in zip(cases, expected, strict=True):
@@ -101,7 +102,7 @@ def test_nms_keeps_the_same_boxes_in_crowds_and_chains(kind):
 def test_relevance_pooling_is_refused_by_name():
     cfg = tiny_config(options="MODEL.RGAM.ENABLED True")
     with pytest.raises(UserError, match=r"m\.pth cannot be exported: RGAM.*SVD"):
-        build_graph(tiny_model(cfg), cfg, "m.pth")
+        trace_rcnn(tiny_model(cfg), cfg, "m.pth")
 
 
 def test_a_users_head_is_refused_by_name():
@@ -109,7 +110,7 @@ def test_a_users_head_is_refused_by_name():
     model = tiny_model(cfg)
     model.roi_heads.__class__ = type("MyHeads", (FewShotROIHeads,), {})
     with pytest.raises(UserError, match="MyHeads is not one of"):
-        build_graph(model, cfg, "m.pth")
+        trace_rcnn(model, cfg, "m.pth")
 
 
 @pytest.mark.parametrize(
@@ -129,5 +130,5 @@ def test_a_backbone_that_a_trace_gets_wrong_is_refused(change, reason, monkeypat
     monkeypatch.setitem(BACKBONE_REGISTRY._obj_map, "my_backbone", build)
     cfg = tiny_config(options="MODEL.BACKBONE.NAME my_backbone")
     with pytest.raises(UserError, match=f"the backbone my_backbone .*{reason}"):
-        build_graph(tiny_model(cfg), cfg, "m.pth")
+        trace_rcnn(tiny_model(cfg), cfg, "m.pth")
     assert capfd.readouterr().out == ""

@@ -18,11 +18,11 @@ from fsdet.data.in_memory import dataset_from_boxes
 from fsdet.data.loading import load_dataset
 from fsdet.errors import UserError
 from fsdet.inference.export.graph import build_graph
-from fsdet.inference.export.quantising import PARTS, quantise
+from fsdet.inference.export.quantising import choices, quantise
 from fsdet.inference.network import Found, LoadedModel
 from fsdet.inference.onnx_network import OnnxNetwork
 from fsdet.report.pictures import save_picture
-from tests.export.helpers import lively_model, texture
+from tests.export.helpers import lively_model, texture, traced_rcnn
 from tests.tiny import fsdet, tiny_config
 
 
@@ -37,8 +37,9 @@ def files(dataset):
 
 def test_int8_stays_near_float_with_weights_that_no_cpu_overflows(caplog):
     cfg, tiles = tiny_config(), [texture(96, 128, seed) for seed in range(4)]
-    proto = build_graph(lively_model(cfg), cfg, "model")
-    quantised = quantise(proto, tiles[1:], PARTS)
+    model = traced_rcnn(lively_model(cfg), cfg)
+    models = model, quantise(model, lambda: tiles[1:], choices(model)[0])
+    proto, quantised = (build_graph(one, "upright", 0.05) for one in models)
     onnx.checker.check_model(quantised, full_check=True)
     assert "WARNING" not in caplog.text
 
@@ -83,7 +84,7 @@ def test_parts_go_back_to_float_until_the_loss_is_small(base_model, tmp_path, mo
     detector = Detector.load(base_model)
     labels = Labels(texture(64, 64), [[5, 5, 30, 30]], detector.classes[0])
     assert detector.export(out, int8=labels).loss == 0.5
-    assert tried == [list(PARTS), ["trunk", "pyramid", "RPN"]]
+    assert tried == [["trunk", "pyramid", "RPN", "box head"], ["trunk", "pyramid", "RPN"]]
     with pytest.raises(UserError, match=r"loses at least 2\.0 points"):
         detector.export(tmp_path / "other.onnx", int8=labels)
     assert list(tmp_path.iterdir()) == [out]

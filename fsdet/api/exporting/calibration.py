@@ -1,7 +1,7 @@
 """Which of the user's images calibrate an int8 model, and which judge it."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -87,11 +87,11 @@ def calibration_tiles(dataset: Dataset, card: ModelCard) -> list[np.ndarray]:
 
     shown: list[np.ndarray] = []
 
-    def keep(pixels: np.ndarray, floor: float) -> Found:
+    def keep(pixels: np.ndarray, floor: float, classes: Sequence[int] = ()) -> Found:
         shown.append(pixels.copy())
         return Found.join([])
 
-    predictor = Predictor(LoadedModel(card, keep))
+    predictor = Predictor(LoadedModel(card, keep, keep))
     for _, single in sorted(turns, key=lambda turn: turn[0]):
         list(predictor.run([single], card.scoring_floor))
         if len(shown) >= MOST_TILES or sum(tile[..., 0].size for tile in shown) >= MOST_PIXELS:

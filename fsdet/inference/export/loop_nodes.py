@@ -11,24 +11,22 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 def joining(placeholder: NodeProto, body: GraphProto) -> list[NodeProto]:
     """The first input counts the steps, whose results are joined along their first axis."""
     own = _adopt(placeholder, body, shared_from=1)
-    parts, more_parts = (
-        helper.make_tensor_sequence_value_info(own + name, TensorProto.FLOAT, None)
-        for name in ("parts", "more_parts")
-    )
     going, again = _scalar(own + "going"), _scalar(own + "again")
-    nodes = [
-        *body.node,
-        helper.make_node("SequenceInsert", [parts.name, own + "out0"], [more_parts.name]),
-        helper.make_node("Identity", [going.name], [again.name]),
-    ]
-    inputs = [_scalar(own + "in0", TensorProto.INT64), going, parts]
-    step = helper.make_graph(nodes, own, inputs, [again, more_parts], body.initializer)
+    inputs, outputs = [_scalar(own + "in0", TensorProto.INT64), going], [again]
+    nodes = [*body.node, helper.make_node("Identity", [going.name], [again.name])]
+    joins = []
+    for number, result in enumerate(placeholder.output):
+        parts, more, whole = (f"{own}{name}{number}" for name in ("parts", "more", "all"))
+        inputs.append(helper.make_tensor_sequence_value_info(parts, TensorProto.FLOAT, None))
+        outputs.append(helper.make_tensor_sequence_value_info(more, TensorProto.FLOAT, None))
+        nodes.append(helper.make_node("SequenceInsert", [parts, f"{own}out{number}"], [more]))
+        joins.append(helper.make_node("ConcatFromSequence", [whole], [result], axis=0))
+    step = helper.make_graph(nodes, own, inputs, outputs, body.initializer)
+    starts, wholes = [own + "none"] * len(joins), [join.input[0] for join in joins]
     return [
         helper.make_node("SequenceEmpty", [], [own + "none"]),
-        helper.make_node(
-            "Loop", [placeholder.input[0], "", own + "none"], [own + "all"], body=step
-        ),
-        helper.make_node("ConcatFromSequence", [own + "all"], placeholder.output, axis=0),
+        helper.make_node("Loop", [placeholder.input[0], "", *starts], wholes, body=step),
+        *joins,
     ]
 
 
@@ -57,11 +55,13 @@ def _adopt(placeholder: NodeProto, body: GraphProto, shared_from: int) -> str:
     """Let the later inputs be the outer graph's values. Returns the prefix of all other names."""
     prefix = f"{placeholder.output[0]}/"
     shared = {f"in{i}": name for i, name in enumerate(placeholder.input) if i >= shared_from}
-    _rename(body, prefix, shared)
+    rename(body, prefix, shared)
     return prefix
 
 
-def _rename(graph: GraphProto, prefix: str, shared: Mapping[str, str]) -> None:
+def rename(graph: GraphProto, prefix: str, shared: Mapping[str, str]) -> None:
+    """Give the values in `shared` those names, and all else the `prefix`, in inner graphs too."""
+
     def renamed(name: str) -> str:
         return name and shared.get(name, prefix + name)
 
@@ -71,4 +71,4 @@ def _rename(graph: GraphProto, prefix: str, shared: Mapping[str, str]) -> None:
         node.input[:], node.output[:] = [*map(renamed, node.input)], [*map(renamed, node.output)]
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _rename(attribute.g, prefix, shared)
+                rename(attribute.g, prefix, shared)

@@ -40,7 +40,7 @@ def pool(
     distinct = torch.cat([ranked[:1], ranked[1:][ranked[1:] != ranked[:-1]]])
     count = torch.as_tensor(distinct.size(0))
     body = partial(_pool_group, kind, bins)
-    pooled = join_each(count, body, distinct, codes, boxes, layout, table)
+    pooled = join_each(count, body, distinct, codes, boxes, layout, table)[0]
     return pooled.reshape(-1, bins, bins, channels)[order.argsort()]
 
 
@@ -68,7 +68,7 @@ def _weighted_rows(table: Tensor, rows: Tensor, weights: Tensor, bins: int) -> T
     rows, weights = rows.reshape(-1, per_bin), weights.reshape(-1, 1, per_bin)  # type: ignore[call-overload]
     step = (per_bin + (_TAPS_AT_ONCE - 1)) // per_bin
     count = (rows.size(0) + step - 1) // step
-    return join_each(count, _weighted_part, step, table, rows, weights)
+    return join_each(count, _weighted_part, step, table, rows, weights)[0]
 
 
 def _weighted_part(

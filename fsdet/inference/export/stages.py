@@ -8,7 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fsdet.inference.export.kinds import graph_kind, upright_nms
+from fsdet.inference.export.kinds import graph_kind
+from fsdet.inference.export.nms import upright_nms
+from fsdet.inference.export.parts import COLUMNS
 from fsdet.inference.export.pooling import pool
 from fsdet.inference.export.pyramid import GraphPyramid, as_rows, gated
 from fsdet.modeling.example import Example
@@ -20,7 +22,7 @@ from fsdet.modeling.rpn import SparseRPN
 class TileDetector(nn.Module):
     """It takes `model` over, and swaps the steps of its `detect` that cannot be traced."""
 
-    outputs = ("boxes", "polygons", "scores", "classes", "features")
+    outputs = (*COLUMNS, "features")
 
     def __init__(self, model: FewShotRCNN, channel_order: str) -> None:
         super().__init__()

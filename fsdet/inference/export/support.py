@@ -1,8 +1,8 @@
-"""Refuse, by name, each part of a model that the graph would not reproduce."""
+"""Refuse, by name, each part of an R-CNN that the graph would not reproduce."""
 
 from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
 
-from fsdet.errors import UserError
+from fsdet.inference.export.parts import refusal
 from fsdet.modeling.meta_arch import FewShotRCNN
 from fsdet.modeling.output_layers import CosineSimOutputLayers, FastRCNNOutputLayers
 from fsdet.modeling.roi_heads import FewShotROIHeads
@@ -17,11 +17,6 @@ _KNOWN = (
     FastRCNNOutputLayers,
     CosineSimOutputLayers,
 )
-_MOST_PARAMETERS = 500_000_000  # an ONNX file holds 2 GB
-
-
-def refusal(name: str, part: str, reason: str) -> UserError:
-    return UserError(f"{name} cannot be exported: {part} {reason}. Predict from the .pth instead.")
 
 
 def check_exportable(model: FewShotRCNN, name: str) -> None:
@@ -33,5 +28,3 @@ def check_exportable(model: FewShotRCNN, name: str) -> None:
             raise refusal(name, type(part).__name__, "is not one of fsdet's own modules")
     if model.attention is not None and model.attention.energy is not None:
         raise refusal(name, "RGAM's relevance pooling", "needs an SVD, which ONNX lacks")
-    if model.parameter_count > _MOST_PARAMETERS:
-        raise refusal(name, "the size of its weights", "is more than an ONNX file's 2 GB")

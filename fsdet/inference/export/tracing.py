@@ -36,7 +36,9 @@ class _Loop:
     def run(self) -> tuple[Tensor, ...]:
         if not self.state:
             count, *rest = self.arguments
-            return (torch.cat([self.body(step, *rest) for step in torch.arange(int(count))]),)
+            steps = (self.body(step, *rest) for step in torch.arange(int(count)))
+            rows = [(one,) if isinstance(one, Tensor) else one for one in steps]
+            return tuple(torch.cat(column) for column in zip(*rows, strict=True))
         again, state = True, self.arguments[: self.state]
         while again:
             again, *state = self.body(*state, *self.arguments[self.state :])
@@ -56,9 +58,9 @@ def _collecting(loops: list[_Loop] | None) -> Iterator[None]:
         _loops.reset(token)
 
 
-def join_each(count: Tensor, body: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
-    """`cat([body(i, *arguments) for i in range(count)])`, of floats. `count` is at least 1."""
-    return _leave_placeholder(_Loop(body, 0, (count, *arguments)))[0]
+def join_each(count: Tensor, body: Callable[..., Any], *arguments: Tensor) -> tuple[Tensor, ...]:
+    """Each float result of `body(i, *arguments)`, joined for i up to `count`, which is from 1."""
+    return _leave_placeholder(_Loop(body, 0, (count, *arguments)))
 
 
 def repeat(
@@ -90,6 +92,11 @@ def trace(
     nodes = [new for node in model.graph.node for new in _expand(node, loops)]
     del model.graph.node[:], model.graph.value_info[:], model.opset_import[:]
     model.graph.node.extend(nodes)
+    # The exporter drops inputs that nothing reads, and callers give them by place.
+    known = {value.name: value for value in model.graph.input}
+    inputs = [known.get(name, onnx.ValueInfoProto(name=name)) for name in example]
+    del model.graph.input[:]
+    model.graph.input.extend(inputs)
     model.opset_import.append(helper.make_opsetid("", OPSET))
     return model
 
@@ -150,6 +157,6 @@ def _expand(node: NodeProto, loops: Sequence[_Loop]) -> list[NodeProto]:
     example = {f"in{i}": tensor.clone() for i, tensor in enumerate(loop.arguments)}
     if not loop.state:
         example["in0"] = torch.tensor(0)
-    outputs = [f"out{i}" for i in range(loop.state + 1)]
+    outputs = [f"out{i}" for i in range(len(loop.results) + bool(loop.state))]
     body = trace(loop.body, example, outputs).graph
     return (loop_nodes.repeating if loop.state else loop_nodes.joining)(node, body)
