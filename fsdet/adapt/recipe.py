@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 OnStep = Callable[[int, int, dict[str, float]], None]  # the step, of how many, and its losses
 
-THRESHOLD = 0.4
+THRESHOLD = 0.3
 _MOST_GROWTH = 6.0  # of the views and steps, however many boxes there are
 _MOST_CHIPS = 96
 _LEAST_TO_HOLD_OUT, _HELD_OUT_SHARE = 8, 0.3

@@ -32,6 +32,6 @@ def add_recipe_config(cfg: CfgNode) -> None:
     recipe.DROPOUT = 0.4  # the share of the encoder's channels that each step drops
     recipe.UNLABELLED_WEIGHT = 0.03  # of ground that may hold objects, as background
     recipe.ROUNDS = 2  # of pseudo-labelling
-    recipe.PSEUDO_LABEL_SCORE = 0.5  # above this, a detection on unlabelled ground is a label
-    recipe.IGNORE_SCORE = 0.15  # and above this, it is at least not background
-    recipe.SEARCHED_WEIGHT = 0.3  # of the ground that is left after that
+    recipe.PSEUDO_LABEL_SCORE = 0.35  # above this, a detection on unlabelled ground is a label
+    recipe.IGNORE_SCORE = 0.08  # and above this, it is at least not background
+    recipe.SEARCHED_WEIGHT = 0.2  # of the ground that is left after that

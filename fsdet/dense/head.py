@@ -12,7 +12,7 @@ from fsdet.dense.encoder import STRIDE
 from fsdet.dense.ranking import Ranking
 
 UNIT = 20.0  # pixels, the distance that an output of 0 stands for
-_LEAST_CENTRE = 0.15  # the score from which a peak is looked at more closely
+_LEAST_CENTRE = 0.12  # the score from which a peak is looked at more closely
 
 
 class Maps(NamedTuple):
