@@ -6,3 +6,5 @@ SOLVER:
   IMS_PER_BATCH: 8
   BASE_LR: 0.003
   WEIGHT_DECAY: 0.3
+  AMP:
+    ENABLED: true
