@@ -47,47 +47,46 @@ def is_blank(chip: Chip, item: Instance) -> bool:
     return bool((pixels == pixels[:1]).all())
 
 
-def score_of(item: Instance, found: Objects) -> float:
-    """The best score among the detections that fit a labelled object; 0 if there is none."""
-    polygons = shapely.polygons(found.polygons.cpu().numpy())
-    if item.box and item.box.corners:
-        shape = shapely.MultiPoint(item.body).convex_hull
-    else:  # an upright box says only where the object's hull is
-        shape = shapely.box(*item.hull)
-        hulls = shapely.envelope(polygons)
-        polygons = hulls if (found.polygons[:, 0, 1] == found.polygons[:, 1, 1]).all() else polygons
-        shape = shape if polygons is hulls else shapely.MultiPoint(item.body).oriented_envelope
+def is_found(item: Instance, found: Objects, oriented: bool) -> bool:
+    """Whether a detection of its class fits a labelled object, as scoring would have it."""
+    polygons = shapely.polygons(found.polygons[found.classes == item.label].cpu().numpy())
+    points = shapely.MultiPoint(item.body)
+    shape = points.oriented_envelope if oriented else points.envelope
     shared = shapely.area(shapely.intersection(polygons, shape))
-    fits = shared > _FOUND_IOU * (shapely.area(polygons) + shape.area - shared)
-    fits &= found.classes.cpu().numpy() == item.label
-    return float(found.scores.cpu().numpy()[fits].max(initial=0))
+    return bool((shared > _FOUND_IOU * (shapely.area(polygons) + shape.area - shared)).any())
 
 
 def report(
     classes: Sequence[str],
+    counts: Sequence[int],
     given: Collection[Box],
     found: Iterable[Box],
     held_out: Collection[Box],
     found_unseen: Iterable[Box],
 ) -> list[str]:
-    """In plain words, how many of the boxes the model finds, and how many a trial found unseen."""
-    counts = [
+    """In plain words, how many of the boxes the model finds, and how many a trial found unseen.
+
+    `counts` are the user's labels of each class, of which `given` are those that taught.
+    """
+    tallies = [
         Counter(box.label for box in boxes) for boxes in (given, found, held_out, found_unseen)
     ]
     lines = []
     for label, name in enumerate(classes):
-        total, hits, hidden, unseen = (count[label] for count in counts)
+        total, hits, hidden, unseen = (count[label] for count in tallies)
         line = f"{name}: the model finds {hits:,} of the {total:,} boxes that taught it."
+        if left := counts[label] - total:
+            line += f" It did not use {left:,} more: copies, blank ones, or too many."
         if hidden:
             line += (
                 f" A first trial was taught without {hidden:,} of them, and found {unseen:,} of "
                 "those, which is a rough guide to how many other objects it will find."
             )
         else:
-            line += " That is too few to hold some back as a test."
+            line += " None was held back as a test."
         if hits < 0.7 * total:
             line += " Check that the boxes are tight, and all of one kind of object."
-        elif unseen < 0.7 * hidden or not hidden:
+        elif unseen < 0.7 * hidden or total < 10:
             line += " More boxes, on objects that look different, should help."
         lines.append(line)
     return lines

@@ -5,19 +5,20 @@ A chip's pixels and labels are at the scale that the network sees.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from fsdet.data.imagery import open_image, read_windows
+from fsdet.data.imagery import read_window
 from fsdet.data.polygons import box_corners
 from fsdet.data.records import Annotation, Record
 from fsdet.data.selection import distinct_objects, is_degenerate
 from fsdet.data.sources import Window
 
 SIDE = 512  # pixels around a label
-WHOLE = 640  # an image's side up to this is not cut
+_SLACK = 1.25  # an image that is only so many times larger is taken whole
 IGNORED, BACKGROUND = -1, -2  # in place of a class: neither object nor background; no object
 
 
@@ -42,6 +43,9 @@ class Instance(NamedTuple):
         outline, body = (p @ affine[:, :2].T + affine[:, 2] for p in (self.outline, self.body))
         return Instance(self.label, outline, body, self.box)
 
+    def ignored(self) -> "Instance":
+        return self._replace(label=IGNORED)
+
     @property
     def hull(self) -> np.ndarray:
         return np.concatenate([self.outline.min(axis=0), self.outline.max(axis=0)])
@@ -62,60 +66,59 @@ class Chip:
         size = np.array(self.pixels.shape[1::-1])
         return (np.reshape(list(points), (-1, 2)) - (x, y)) * size / (width, height)
 
+    def shows(self, point: np.ndarray) -> bool:
+        """`point` is in the image's pixels."""
+        offset = point - self.window[:2]
+        return bool(((offset >= 0) & (offset < self.window[2:])).all())
+
     def as_drawn(self, box: Box) -> Instance:
         """With its own corners for an outline."""
         corners = self.place(box.corners or box_corners(box.hull).flat)
         return Instance(box.label, corners, corners, box)
 
 
-def boxes_of(record: Record, classes: Sequence[str], oriented: bool) -> list[Box]:
-    """Each object once. Those of other classes than `classes` show what not to find."""
-    path = Path(record["file_name"])
-
-    def as_box(item: Annotation) -> Box:
-        label = classes.index(item["name"]) if item["name"] in classes else BACKGROUND
-        has_angle = oriented and "polygon" in item and not item.get("hull_only")
-        corners = tuple(item["polygon"]) if has_angle else ()
-        return Box(path, IGNORED if item.get("ignore") else label, tuple(item["bbox"]), corners)
-
-    objects = [item for item in distinct_objects(record["annotations"]) if not is_degenerate(item)]
-    marked = [Box(path, BACKGROUND, tuple(hull), ()) for hull in record.get("background", [])]
-    return [*map(as_box, objects), *marked]
+Source = tuple[Chip, Instance]  # a label, and a chip that shows it
 
 
-def share_inside(boxes: Sequence[Box], window: Window, record: Record) -> np.ndarray:
-    """For each box, how much of its part within the image lies in `window`."""
-    size = (record["width"], record["height"])
-    hulls = np.reshape([box.hull for box in boxes], (-1, 2, 2)).clip(0, size)
-    seen = hulls.clip(window[:2], np.add(window[:2], window[2:]))
-    inside, whole = (np.diff(corners, axis=1).prod(axis=(1, 2)) for corners in (seen, hulls))
-    return inside / whole.clip(min=1e-9)
+class Scene:
+    """One of the user's images, of any size, and its labels."""
 
+    def __init__(self, record: Record, classes: Sequence[str], oriented: bool) -> None:
+        """Objects of other classes than `classes` show what not to find."""
+        self.path = path = Path(record["file_name"])
+        self.size = np.array([record["width"], record["height"]])
 
-def window_around(
-    centre: np.ndarray, side: float, record: Record, scale: tuple[float, float]
-) -> Window:
-    """About `side` of the network's pixels each way, within the image."""
-    whole = np.array([record["width"], record["height"]])
-    size = np.ceil(side / np.array(scale)).astype(int)
-    size = np.where(whole <= size * WHOLE / SIDE, whole, size)
-    start = np.round(centre - size / 2).astype(int).clip(0, whole - size)
-    return Window(*start.tolist(), *size.tolist())
+        def as_box(item: Annotation) -> Box:
+            label = classes.index(item["name"]) if item["name"] in classes else BACKGROUND
+            has_angle = oriented and "polygon" in item and not item.get("hull_only")
+            corners = tuple(item["polygon"]) if has_angle else ()
+            return Box(path, IGNORED if item.get("ignore") else label, tuple(item["bbox"]), corners)
 
+        objects = filterfalse(is_degenerate, distinct_objects(record["annotations"]))
+        marked = [Box(path, BACKGROUND, tuple(hull), ()) for hull in record.get("background", [])]
+        self.boxes = [*map(as_box, objects), *marked]
+        self.has_objects = any(box.label >= 0 for box in self.boxes)
+        self._hulls = np.reshape([box.hull for box in self.boxes], (-1, 2, 2)).clip(0, self.size)
 
-def read_chips(
-    path: Path,
-    windows: Sequence[Window],
-    scale: tuple[float, float],
-    bands: Sequence[int],
-    stretch: Sequence[float],
-) -> list[Chip]:
-    wanted = [
-        (window, (max(1, round(window.width * scale[0])), max(1, round(window.height * scale[1]))))
-        for window in windows
-    ]
-    if not wanted:
-        return []
-    with open_image(path, bands, stretch) as source:
-        pieces = zip(windows, read_windows(source, wanted), strict=True)
-        return [Chip(path, window, scale, np.array(pixels)) for window, pixels in pieces]
+    def shares_in(self, window: Window) -> dict[Box, float]:
+        """For each box that reaches into `window`, how much of its part in the image does."""
+        seen = self._hulls.clip(window[:2], np.add(window[:2], window[2:]))
+        inside, whole = (np.diff(hulls, axis=1).prod(axis=(1, 2)) for hulls in (seen, self._hulls))
+        return {self.boxes[row]: inside[row] / whole[row] for row in np.flatnonzero(inside)}
+
+    def cut(
+        self,
+        centre: np.ndarray,
+        side: float,
+        scale: tuple[float, float],
+        bands: Sequence[int],
+        stretch: Sequence[float],
+    ) -> Chip:
+        """About `side` of the network's pixels each way, as near `centre` as the image allows."""
+        size = np.ceil(side / np.array(scale)).astype(int)
+        size = np.where(self.size <= _SLACK * size, self.size, size)
+        start = np.round(centre - size / 2).astype(int).clip(0, self.size - size)
+        window = Window(*start.tolist(), *size.tolist())
+        width, height = np.round(size * scale).astype(int).clip(min=1).tolist()
+        pixels = read_window(self.path, window, bands, stretch, (width, height))
+        return Chip(self.path, window, scale, np.array(pixels))

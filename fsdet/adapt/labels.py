@@ -15,20 +15,19 @@ _FITTING_IOU = 0.6  # a mask whose hull overlaps the given box by less is of som
 _SAME_OBJECT = 0.4  # the share of the smaller of two boxes that they must have in common
 
 
-def outline(image: EncodedImage, drawn: Sequence[Instance]) -> tuple[list[Instance], list[float]]:
+def outline(image: EncodedImage, drawn: Sequence[Instance]) -> list[tuple[Instance, float]]:
     """The objects with the outlines that SAM sees in their boxes, or else with ellipses.
 
     An outline gives the right box at every angle, and an angle to a box that was drawn upright.
 
     Returns:
-        The objects, and for each how well SAM recovers it from its centre alone, as an IoU.
+        Each object, and how well SAM recovers it from its centre alone, as an IoU.
     """
     boxes = image.size.new_tensor(np.array([item.hull for item in drawn]))
     found, recovery = shapes.ellipses_in(boxes), boxes.new_ones(len(boxes))
-    fits = torch.zeros_like(recovery, dtype=torch.bool)
     if image.sam is not None:
         nothing = image.features[0].new_zeros(*image.features[0].shape[1:3], 1).float()
-        masks = image.masks(boxes, nothing, torch.zeros_like(fits, dtype=torch.long))
+        masks = image.masks(boxes, nothing, torch.zeros_like(recovery).long())
         ious = shapes.paired_iou(shapes.upright_boxes(masks.shapes), boxes[:, None])
         rows, best = torch.arange(len(boxes)), (ious * masks.quality).argmax(dim=1).cpu()
         fits, recovery = ious[rows, best] > _FITTING_IOU, ious[:, :MASKS].amax(dim=1)
@@ -42,7 +41,7 @@ def outline(image: EncodedImage, drawn: Sequence[Instance]) -> tuple[list[Instan
         (low, high), least = item.hull.reshape(2, 2), points.min(axis=0)
         points = low + (points - least) / (points.max(axis=0) - least) * (high - low)
         outlined.append(item._replace(outline=points, body=points))
-    return outlined, recovery.tolist()
+    return list(zip(outlined, recovery.tolist(), strict=True))
 
 
 def _within_corners(corners: np.ndarray) -> np.ndarray:

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain, cycle, islice
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from fvcore.common.config import CfgNode
 
-from fsdet.adapt.chips import Chip, Instance
+from fsdet.adapt.chips import BACKGROUND, Chip, Instance, Source
 
 SIDE = 224
+_FRAME = np.array([0, 0, SIDE, SIDE])
 _GREY = (115, 115, 115)
 _ASPECT, _GAMMA, _TINT = 1.2, 1.4, 1.03  # the greatest factor of each, up or down
 _LEAST_OBJECT, _MOST_OBJECT, _MOST_PASTED = 10, 0.8 * SIDE, 0.6 * SIDE  # pixels
 _CONTEXT = 1.15  # a pasted object brings ground with it, so that its edge is a natural one
 _MOST_COVERED = 0.15  # the share of an object that a pasted one may hide
+_FEW_NEGATIVES = 20
 
 
 class View(NamedTuple):
@@ -23,8 +26,29 @@ class View(NamedTuple):
     affine: np.ndarray  # (2, 3), from the chip's pixels to the view's
     pasted: list[Instance]  # in the view's pixels
 
+    def instances(self) -> list[Instance]:
+        """All the labels, in the view's pixels. What a pasted object hides is ignored."""
+        covers = [item.hull for item in self.pasted]
+        own = (i.moved(self.affine) for i in self.chip.instances + (self.chip.pseudo_labels or []))
+        shown = [item for item in own if not is_clear(item.hull, [_FRAME], 0)]
+        kept = [i if is_clear(i.hull, covers, 2 * _MOST_COVERED) else i.ignored() for i in shown]
+        return kept + self.pasted
 
-Source = tuple[Chip, Instance]
+
+def anchors_for(
+    labels: Sequence[Source], count: int, random: np.random.Generator
+) -> list[tuple[Chip, Instance | None]]:
+    """What `count` views of objects are to show, each class alike, and some more of background.
+
+    Every fifth has no anchor, so that it shows another part of its chip.
+    """
+    by_class: dict[int, list[Source]] = {}
+    for row in random.permutation(len(labels)).tolist():
+        by_class.setdefault(labels[row][1].label, []).append(labels[row])
+    negatives = by_class.pop(BACKGROUND, [])[: max(_FEW_NEGATIVES, count // 2)]
+    turns = chain.from_iterable(zip(*map(cycle, by_class.values()), strict=False))
+    objects = enumerate(islice(turns, count), start=1)
+    return [*((chip, item if number % 5 else None) for number, (chip, item) in objects), *negatives]
 
 
 def draw_view(
@@ -48,7 +72,7 @@ def draw_view(
         zoom = _fitted(zoom, high - low, _MOST_OBJECT)
         room = 0.9 * (SIDE / zoom - (high - low)).clip(min=0) / 2
         centre = (low + high) / 2 + random.uniform(-room, room)
-    elif size.max() < 2 * SIDE:
+    elif max(size) < 2 * SIDE:
         zoom = max(zoom, 1 / zoom)  # else most of it would be padding
     margin = np.minimum(0.9 * SIDE / zoom, size) / 2
     affine = _affine(zoom, centre.clip(margin, size - margin), np.full(2, SIDE / 2), recipe, random)
@@ -59,7 +83,7 @@ def draw_view(
         source, item = sources[random.integers(len(sources))]
         low, high = item.hull.reshape(2, 2)
         zoom = _fitted(_factor(recipe.SCALE_RANGE, random), high - low, _MOST_PASTED)
-        for _ in range(10):
+        for _ in range(10):  # tries at a free place
             move = _affine(zoom, (low + high) / 2, random.uniform(0, SIDE, 2), recipe, random)
             if is_clear((moved := item.moved(move)).hull, taken):
                 patch = _toned(_warped(source.pixels, move, cv2.BORDER_REPLICATE), _TINT, random)

@@ -20,7 +20,7 @@ from fsdet.inference.planning import MAX_SCALE, MIN_SCALE
 from fsdet.options import with_bands, with_stretch
 
 if TYPE_CHECKING:
-    from fsdet.api.teaching import EncoderSource
+    from fsdet.api.teaching import EncoderSource, Memory
     from fsdet.engine.features import FeatureStore
 
 log = logging.getLogger(__name__)
@@ -43,24 +43,25 @@ def adapt_to(
     options: Sequence[str] = (),
     resume: bool = False,
     overwrite: bool = False,
+    memory: "Memory | None" = None,
     **labels: Unpack[LabelOptions],
 ) -> ModelFile:
     """As the command and `Detector` ask for it."""
     check_output(out, resume, overwrite)
     options = with_stretch(with_bands(options, bands), asked_stretch(stretch))
+    folder = (memory and memory.images) or out / "images"
 
     def read(boxes: str | None) -> tuple[CfgNode, Dataset]:
         cfg = fine_tuning_config(base, config_file, options, boxes)
-        return cfg, to_dataset(data, "train", ModelFile(cfg, {}).card(), out / "images", labels)
+        return cfg, to_dataset(data, "train", ModelFile(cfg, {}).card(), folder, labels)
 
     cfg, dataset = read(boxes)
     if base is None and asks_for_oriented(dataset, boxes, config_file, options):
         cfg, dataset = read("oriented")
     dataset = choose_shots(dataset, shots, seed, shot_list)
     relearn = [relearn] if isinstance(relearn, str) else relearn
-    return adapt(
-        cfg, base, dataset, out, scale=scale, relearn=relearn, resume=resume, overwrite=overwrite
-    )
+    run: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "memory": memory}
+    return adapt(cfg, base, dataset, out, scale=scale, relearn=relearn, **run)
 
 
 def choose_shots(
@@ -84,10 +85,11 @@ def adapt(
     overwrite: bool = False,
     features: "FeatureStore | None" = None,
     encoders: "EncoderSource | None" = None,
+    memory: "Memory | None" = None,
 ) -> ModelFile:
     """Teach the classes of `shots` to `base`, or to a new model, by the method in `cfg`.
 
-    `features` and `encoders` are what a sweep's runs share.
+    `features` and `encoders` are what a sweep's runs share, and `memory` is for teaching again.
     """
     check_output(out, resume, overwrite)
     if not (shots := without_unlabelled(shots)).classes:
@@ -103,7 +105,8 @@ def adapt(
     if cfg.MODEL.ADD_HEAD:
         from fsdet.api.teaching import add_dense_head
 
-        return add_dense_head(cfg, base, shots, out, relearn=relearn, encoders=encoders, **run)
+        run |= {"relearn": relearn, "encoders": encoders, "memory": memory}
+        return add_dense_head(cfg, base, shots, out, **run)
     if relearn:
         raise UserError("--relearn is for `best`. This method trains every class, so leave it out.")
     from fsdet.api.training import fine_tune

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 
@@ -26,7 +26,10 @@ from fsdet.startup import quick_imports
 
 if TYPE_CHECKING:
     from fsdet.api.exporting.judging import Comparison
+    from fsdet.api.teaching import Memory
     from fsdet.checkpoint.model_file import ModelFile
+
+_KEPT_CHOICES = ("scale", "relearn", "bands", "stretch", "config_file", "options")
 
 
 class Detector(Finder):
@@ -34,6 +37,7 @@ class Detector(Finder):
 
     def __init__(self, model: "ModelFile | LoadedModel", options: Sequence[str] = ()) -> None:
         self._model, self.options = model, tuple(options)
+        self._taught: tuple[ModelFile | None, AdaptOptions, Memory] | None = None
         super().__init__(model if isinstance(model, LoadedModel) else restore(model, options))
 
     @classmethod
@@ -49,6 +53,11 @@ class Detector(Finder):
         if isinstance(self._model, LoadedModel):
             raise UserError(f"{self.card.name} can only predict. Use the .pth that it came from.")
         return self._model
+
+    @property
+    def report(self) -> str:
+        """How well it learnt, in plain words, if the default recipe has just taught it."""
+        return self._taught[2].report if self._taught else ""
 
     def adapt(self, data: Data, out: str | Path, **choices: Unpack[AdaptOptions]) -> Self:
         """A new detector that also knows `data`'s classes, as `fsdet adapt` makes it in `out`."""
@@ -74,11 +83,40 @@ class Detector(Finder):
         out: str | Path,
         boxes: str | None,
         choices: AdaptOptions,
+        memory: "Memory | None" = None,
     ) -> Self:
         from fsdet.api.adapting import adapt_to
+        from fsdet.api.teaching import Memory
 
-        model = adapt_to(base, data, Path(out).expanduser(), boxes, **choices)
-        return cls(model, ["MODEL.DEVICE", model.config.MODEL.DEVICE])
+        memory = memory or Memory(images=Path(out).expanduser() / "images")
+        model = adapt_to(base, data, Path(out).expanduser(), boxes, memory=memory, **choices)
+        detector = cls(model, ["MODEL.DEVICE", model.config.MODEL.DEVICE])
+        if memory.teacher:
+            kept: Any = {key: value for key, value in choices.items() if key in _KEPT_CHOICES}
+            detector._taught = base, kept, memory
+        return detector
+
+    def teach_again(
+        self,
+        data: Data,
+        out: str | Path,
+        *,
+        overwrite: bool = False,
+        **labels: Unpack[LabelOptions],
+    ) -> Self:
+        """A new detector from changed labels of the classes that this one was just taught.
+
+        `data` holds all of the labels, old and new. Teaching goes on from the features and head
+        that this process still has, so it takes a few seconds.
+        """
+        if self._taught is None:
+            raise UserError(
+                "Only a detector that `learn` or `adapt` has just taught with the default recipe "
+                "can be taught again. Use `adapt`."
+            )
+        base, choices, memory = self._taught
+        asked: Any = {**choices, **labels, "overwrite": overwrite}
+        return self._adapted(base, data, out, self.boxes, asked, replace(memory))
 
     def evaluate(
         self,

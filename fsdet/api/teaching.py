@@ -3,14 +3,15 @@
 import logging
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import filterfalse
 from pathlib import Path
 
 from fvcore.common.config import CfgNode
 
 from fsdet import workers
-from fsdet.adapt.recipe import Taught, check_labels, teach
+from fsdet.adapt.checks import check_labels
+from fsdet.adapt.recipe import Taught, Teacher
 from fsdet.api.configuring import prediction_config
 from fsdet.api.run_identity import data_fingerprint, history_step, run_identity
 from fsdet.api.running import finished_model, note_band_count, run_in_folder
@@ -38,6 +39,17 @@ log = logging.getLogger(__name__)
 EncoderSource = Callable[[CfgNode, ModelFile | None], LoadedEncoder]
 
 
+@dataclass
+class Memory:
+    """What a run of `best` leaves for the next in the same process."""
+
+    images: Path | None = None  # where arrays are saved, so that each keeps its name
+    encoder: LoadedEncoder | None = None
+    teacher: Teacher | None = None
+    runs: tuple[str, ...] = ()  # the digest of each one's data
+    report: str = ""  # how well the last one learnt
+
+
 def add_dense_head(
     cfg: CfgNode,
     base: ModelFile | None,
@@ -49,8 +61,13 @@ def add_dense_head(
     resume: bool = False,
     overwrite: bool = False,
     encoders: EncoderSource | None = None,
+    memory: Memory | None = None,
 ) -> ModelFile:
-    """`encoders` takes the place of `load_encoder`, for runs that share one."""
+    """`encoders` takes the place of `load_encoder`, for runs that share one.
+
+    A run leaves its features and head in `memory`, and one that finds them there goes on from them.
+    """
+    memory = memory or Memory()
     if workers.rank() > 0:  # it is too short a run to share
         return workers.from_first(ModelFile(cfg, {}))
     if resume and _is_of_earlier_recipe(out):
@@ -63,16 +80,21 @@ def add_dense_head(
         _check_modules(base)
     cfg, labels = cfg.clone(), _spelt_as(base, shots) if base else shots
     classes = classes_to_teach(base, labels, relearn)
+    if memory.teacher and set(classes) != set(memory.teacher.classes):
+        raise UserError(
+            f"Teaching again takes labels of {', '.join(memory.teacher.classes)}, and these are "
+            f"of {', '.join(classes)}. Use `adapt` for other classes."
+        )
     note_band_count(cfg, labels)
     labels, digests = check_images(labels, cfg.INPUT.BANDS)
     check_labels(labels, classes)
     cfg.OUTPUT_DIR = str(out)
-    data = data_fingerprint(labels, digests, Zoom(), labels.coverage, classes, scale)
+    data = data_fingerprint(labels, digests, Zoom(), labels.coverage, classes, scale, *memory.runs)
     identity = run_identity(cfg, base.weights if base else {}, data, out if resume else None)
     was_begun = resume and bool(run_folder.saved_identity(out))
     # A failed download is to leave no run behind, and a finished run needs no encoder.
     load = encoders or load_encoder
-    loaded = None if was_begun else load(cfg, base)
+    loaded = memory.encoder or (None if was_begun else load(cfg, base))
 
     def work() -> ModelFile:
         if was_begun:
@@ -83,7 +105,10 @@ def add_dense_head(
         labels.log_problems()
         encoder = loaded or load(cfg, base)
         log.info("Model: a dense head, %s boxes; %s", cfg.MODEL.BOXES, encoder.module.device)
-        taught = _teach(cfg, encoder, labels, classes, scale, out)
+        teacher = memory.teacher or Teacher(cfg, encoder.module, labels, classes, scale)
+        taught = _teach(teacher, labels, out)
+        memory.encoder, memory.teacher, memory.runs = encoder, teacher, (*memory.runs, data)
+        memory.report = "\n".join(taught.report)
         origin = base or ModelFile(cfg, {}, held_out=labels.held_out)
         step = history_step(taught.steps, sum(counts[name] for name in classes), identity)
         head = replace(
@@ -94,8 +119,7 @@ def add_dense_head(
             name=str(out / run_folder.MODEL),
             licence="; ".join(filter(None, [origin.licence, encoder.licence])),
         )
-        for line in taught.report:
-            log.info("%s", line)
+        log.info("%s", memory.report)
         log.info("Next: %s", _next_command(head.name, labels))
         return graft([*(split_heads(base) if base else ()), head], head)
 
@@ -143,14 +167,7 @@ def _spelt_as(base: ModelFile, shots: Dataset) -> Dataset:
     return rename_classes(shots, {name: spelt.get(class_key(name), name) for name in shots.classes})
 
 
-def _teach(
-    cfg: CfgNode,
-    encoder: LoadedEncoder,
-    labels: Dataset,
-    classes: Sequence[str],
-    scale: float | None,
-    out: Path,
-) -> Taught:
+def _teach(teacher: Teacher, labels: Dataset, out: Path) -> Taught:
     (metrics := MetricsLog(out)).start()
     with progress_bar(desc="Teaching", unit="step") as bar:
 
@@ -160,7 +177,7 @@ def _teach(
             if is_logged(step, steps):
                 metrics.add(step, losses)
 
-        return teach(cfg, encoder.module, labels, classes, scale, on_step)
+        return teacher.teach(labels, on_step)
 
 
 def _as_model(

@@ -17,7 +17,7 @@ RECIPE_RANGES = {
 
 def add_recipe_config(cfg: CfgNode) -> None:
     dense = cfg.MODEL.DENSE = CfgNode()
-    dense.TRUNKS = ["resnet18.tv_in1k", "vit_small_patch14_reg4_dinov2.lvd142m"]  # timm's names
+    dense.TRUNKS = ["resnet18.tv_in1k"]  # timm's names
     dense.SAM = SAM  # outlines the objects; "" does without
     dense.WEIGHTS = "pretrained"  # or random, or a folder of the downloaded files
     dense.HEADS = []  # filled in: each dense head's classes and width

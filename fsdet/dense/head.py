@@ -13,6 +13,8 @@ from fsdet.dense.ranking import Ranking
 
 UNIT = 20.0  # pixels, the distance that an output of 0 stands for
 _LEAST_CENTRE = 0.12  # the score from which a peak is looked at more closely
+_SHORTER, _LONGER = 5.0, 3.0  # how many times, than any given box, a detection may be
+_USUAL_SPREAD = 0.3  # of the log of a class's sizes
 
 
 class Maps(NamedTuple):
@@ -55,6 +57,16 @@ class DenseHead(nn.Module):
             self.output.bias.zero_()[: 2 * classes] = -2
         self.ranking = Ranking(classes)
         self.register_buffer("lengths", torch.tensor([[0.0, 1e4]] * classes))
+
+    def note_examples(self, label: int, boxes: Tensor, recovery: float) -> None:
+        """Keep how large a class's given (N, 4) boxes are, and how well SAM recovers them."""
+        sides = boxes[:, 2:] - boxes[:, :2]
+        logs, lengths = sides.log().mean(dim=1), sides.amax(dim=1)
+        # Few boxes say little about the spread, so it starts from a usual one.
+        spread = (((logs - logs.mean()).square().sum() + _USUAL_SPREAD**2) / len(logs)).sqrt()
+        self.ranking.sizes[label] = torch.stack([logs.mean(), spread])
+        self.ranking.recovery[label] = recovery
+        self.lengths[label] = torch.stack([lengths.min() / _SHORTER, lengths.max() * _LONGER])
 
     def forward(self, features: Sequence[Tensor], kept: Sequence[Tensor] = ()) -> Maps:
         """`kept` is for dropout: a factor for each channel of each level of `features`."""

@@ -71,12 +71,15 @@ def measure(detector: Detector, task: Path) -> dict[str, float]:
     truth = load_dataset(task / "val.json", "eval", images=task / "images")
     found = detector.detect_dataset(truth)
     own = score_as_model(detector.card, found, truth, "voc12").scores
-    best = score_as_model(detector.card, found, truth, "voc12", (), *own.best_thresholds.values())
+    (threshold,) = own.best_thresholds.values()
+    best = score_as_model(detector.card, found, truth, "voc12", min_score=threshold)
     tallies = own.tally(), best.scores.tally()
     f1, best_f1 = (2 * t.found / (t.objects + t.found + (t.false_alarms or 0)) for t in tallies)
     return {
         "ap": own.ap50 or 0,
-        "precision": 100 * tallies[0].found / max(1, tallies[0].found + (tallies[0].false_alarms or 0)),
+        "precision": 100
+        * tallies[0].found
+        / max(1, tallies[0].found + (tallies[0].false_alarms or 0)),
         "recall": 100 * tallies[0].found / tallies[0].objects,
         "f1": 100 * f1 / max(best_f1, 1e-9),
     }
