@@ -28,9 +28,9 @@ log = logging.getLogger(__name__)
 
 OnStep = Callable[[int, int, dict[str, float]], None]  # the step, of how many, and its losses
 
-THRESHOLD = 0.35  # scores estimate a chance, and F1 is best at about half its own value
-_GROWTH = (0.75, 6.0)  # the least and most times as many views as for ten boxes
-_AGAIN = 0.25  # the share of the steps that teaching again takes
+THRESHOLD = 0.4  # scores estimate a chance, and F1 is best at about half its own value
+_GROWTH = (0.6, 4.0)  # the least and most times as many views as for ten boxes
+_AGAIN = 0.15  # the share of the steps that teaching again takes
 _LEAST_TO_HOLD_OUT, _HELD_OUT_SHARE = 8, 0.3
 _VIEWS_AT_ONCE = 4
 

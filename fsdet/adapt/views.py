@@ -80,7 +80,7 @@ def draw_view(
 
     taken, pasted = [item.moved(affine).hull for item in chip.instances], []
     for _ in range(recipe.PASTES if sources else 0):
-        source, item = sources[random.integers(len(sources))]
+        source, item = sources[int(random.integers(len(sources)))]
         low, high = item.hull.reshape(2, 2)
         zoom = _fitted(_factor(recipe.SCALE_RANGE, random), high - low, _MOST_PASTED)
         for _ in range(10):  # tries at a free place

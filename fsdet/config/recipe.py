@@ -24,7 +24,7 @@ def add_recipe_config(cfg: CfgNode) -> None:
 
     recipe = cfg.RECIPE = CfgNode()
     recipe.OBJECT_SIZE = 40.0  # pixels across that a smaller median box is enlarged to
-    recipe.VIEWS = 120  # crops to train on for ten boxes; they grow with the root of the boxes
+    recipe.VIEWS = 240  # crops to train on for ten boxes; they grow with the root of the boxes
     recipe.SCALE_RANGE = 2.0  # a view is up to this many times larger or smaller
     recipe.TURNED_SHARE = 0.5  # of views at any angle; the rest are at quarter turns
     recipe.PASTES = 2  # labelled objects pasted into each view

@@ -15,7 +15,7 @@ from fsdet.dense.head import DenseHead, Proposals
 from fsdet.dense.sam import Masks, Region, regions
 from fsdet.geometry import oriented, oriented_nms
 
-NMS_IOU = 0.3  # objects that are seen from above seldom overlap
+NMS_IOU = 0.4  # objects that are seen from above seldom overlap
 TurnedNms = Callable[[Tensor, Tensor, Tensor, float], Tensor]  # an export brings its own
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fsdet.dense import shapes
 from fsdet.dense.sam import MASKS, Masks
 
-# `python -m tools.accuracy.tasks --fit` prints these.
+# The mean of two fits on the tuning tasks, as `python -m tools.accuracy.tasks --fit` makes them.
 WEIGHTS = {
     "mask": 2.8,
     "mask_quality": 0.5,
@@ -37,6 +37,7 @@ WEIGHTS = {
     "box_recovery": -0.8,
 }
 _SAME_IOU = 0.4  # shapes that overlap the best by more are averaged with it
+_SHARPNESS = 2.0  # of the shares in that average
 
 
 class Evidence(NamedTuple):
@@ -115,7 +116,7 @@ class Ranking(nn.Module):
         top, best = logits.max(dim=1)
         best_box = evidence.boxes.gather(1, best[:, None, None].expand(-1, 1, 4))
         is_same = shapes.paired_iou(evidence.boxes, best_box) > _SAME_IOU
-        shares = logits.where(is_same, -1e4).softmax(dim=1)
+        shares = (_SHARPNESS * logits).where(is_same, -1e4).softmax(dim=1)
         return (shares[..., None] * evidence.shapes).sum(dim=1), top.sigmoid()
 
 

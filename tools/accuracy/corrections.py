@@ -50,17 +50,14 @@ def corrected(
 
 
 def run(args: argparse.Namespace) -> None:
-    base = Detector.load(args.model)
-    dataset = load_dataset(
-        args.labels, "eval", images=args.scene, boxes=base.boxes, class_name=NAME
-    )
-    truth = object_polygons(dataset.records[0]["annotations"], base.boxes)
+    dataset = load_dataset(args.labels, "eval", images=args.scene, class_name=NAME)
+    truth = object_polygons(dataset.records[0]["annotations"], "upright")
     first = random.Random(0).sample(range(len(truth)), min(_GIVEN, len(truth)))
     boxes, background, rows = {row: truth[row] for row in first}, truth[:0], []
     for turn in ("drawn", "corrected"):
         names = [NAME] * len(boxes) + ["background"] * len(background)
         labels = Labels(args.scene, np.array([*boxes.values(), *background]), names)
-        detector = base.adapt(labels, args.out / turn, coverage="partial", options=args.options)
+        detector = Detector.learn(labels, args.out / turn, coverage="partial", options=args.options)
         finds = detector.predict(args.scene, classes=[NAME])
         found = finds.polygons[np.argsort(-finds.scores)]
         right = right_finds(overlaps(found, truth))
@@ -74,7 +71,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene", type=Path)
     parser.add_argument("labels", type=Path, help="of every object in it, taken as one class")
-    parser.add_argument("--model", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     words, options = arguments.split_options(sys.argv[1:])
     parsed = parser.parse_args(words, argparse.Namespace(options=options))

@@ -1,4 +1,4 @@
-"""Label five objects of a class in a scene, adapt, and count how many of the rest are found."""
+"""Label a few objects of a class in a scene, adapt, and count how many of the rest are found."""
 
 import argparse
 import random
@@ -21,22 +21,22 @@ from fsdet.evaluation.results import read_results
 from fsdet.evaluation.scoring import score
 from tools.accuracy.map_scenes import ORIGIN, write_geojson, write_geotiff
 
-AT_LEAST, LABELLED = 10, 5
-
 
 def teach(dataset: Dataset, record: Record, name: str, args: argparse.Namespace) -> Counter[str]:
-    """The analyst's two commands on one scene. The labelled five count neither way."""
+    """The analyst's two commands on one scene. The labelled objects count neither way."""
     objects = [item for item in record["annotations"] if item["name"] == name]
-    drawn = random.Random(0).sample([item for item in objects if not item["difficult"]], LABELLED)
+    drawn = random.Random(0).sample(
+        [item for item in objects if not item["difficult"]], args.labels
+    )
     folder = args.out / f"{record['image_id']} {name}"
     scene, found = folder / "scene.tif", folder / "found.gpkg"
     grid = Affine(0.5, 0, ORIGIN[0], 0, -0.5, ORIGIN[1])
     write_geotiff(scene, read_image(Path(record["file_name"])), grid)
     write_geojson(scene, drawn, dataset.boxes)
 
-    start, base = time.perf_counter(), ["--model", args.model] if args.model else []
+    start = time.perf_counter()
     labels = ["--data", scene.with_suffix(".geojson"), "--images", scene]
-    _run("adapt", *base, *labels, "--out", folder / "run", *args.options)
+    _run("adapt", *labels, "--out", folder / "run", *args.options)
     seconds = time.perf_counter() - start
     _run(
         "predict", "--model", folder / "run" / "model.pth", scene, "--classes", name, "--out", found
@@ -62,7 +62,8 @@ def run(args: argparse.Namespace) -> None:
         f"{record['image_id']} {name}": teach(dataset, record, name, args)
         for record in dataset.records
         for name in resolve_names(args.novel, dataset.classes, dataset.source)
-        if sum(a["name"] == name and not a["difficult"] for a in record["annotations"]) >= AT_LEAST
+        if sum(a["name"] == name and not a["difficult"] for a in record["annotations"])
+        >= 2 * args.labels
     }
     counts["All"] = sum(counts.values(), Counter[str]())
     rows = [
@@ -83,7 +84,7 @@ def run(args: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA")
-    parser.add_argument("--model", type=Path, help="default: none, so a pretrained trunk")
+    parser.add_argument("--labels", type=int, default=5, help="a scene needs twice as many objects")
     parser.add_argument("--novel", type=arguments.names, required=True, metavar="A,B")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     words, options = arguments.split_options(sys.argv[1:])

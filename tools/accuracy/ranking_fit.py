@@ -1,7 +1,6 @@
 """Fit the weights of `fsdet.dense.ranking` to fully labelled images, by logistic regression."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -11,7 +10,7 @@ from torch import Tensor
 from torchvision.ops import box_iou
 
 from fsdet import Detector
-from fsdet.data.loading import load_dataset
+from fsdet.data.records import Dataset
 from fsdet.dense.ranking import WEIGHTS, Evidence, Ranking
 
 _FITTING_IOU, _SHARPNESS = 0.55, 12  # of the soft step from a wrong shape to a right one
@@ -24,9 +23,8 @@ class Sample(NamedTuple):
     objects: int
 
 
-def sample(detector: Detector, task: Path) -> Sample:
-    """Every shape that an upright model of one class weighs on the task's `val` images."""
-    truth = load_dataset(task / "val.json", "eval", images=task / "images")
+def sample(detector: Detector, truth: Dataset) -> Sample:
+    """Every shape that an upright model of one class weighs on these images."""
     (zoom,) = detector.card.zooms.values()
     terms, ious, objects = [], [], 0
     for record in truth.records:

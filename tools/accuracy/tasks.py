@@ -26,6 +26,7 @@ from fsdet import Detector
 from fsdet.api.evaluating import score_as_model
 from fsdet.cli import arguments, console
 from fsdet.data.loading import load_dataset
+from fsdet.data.records import Dataset
 from fsdet.dense.encoder import Trunk
 from fsdet.dense.sam import Sam
 from fsdet.files import atomic_write, write_json
@@ -60,15 +61,17 @@ def features_kept_in(folder: Path) -> Iterator[None]:
         yield
 
 
-def teach(data: Path, task: str, shots: int, draw: int, options: list[str]) -> Detector:
+def shots_of(data: Path, task: str, shots: int, draw: int) -> Dataset:
     labels, images = data / "shots" / task / f"{shots}_{draw}.json", data / task / "images"
-    with tempfile.TemporaryDirectory() as out:
-        return Detector.learn(labels, out, images=images, coverage="partial", options=options)
+    return load_dataset(labels, "train", images=images, coverage="partial")
 
 
-def measure(detector: Detector, task: Path) -> dict[str, float]:
+def truth_of(task: Path) -> Dataset:
+    return load_dataset(task / "val.json", "eval", images=task / "images")
+
+
+def measure(detector: Detector, truth: Dataset) -> dict[str, float]:
     """In percent: all-point AP50, and how the model's own threshold does."""
-    truth = load_dataset(task / "val.json", "eval", images=task / "images")
     found = detector.detect_dataset(truth)
     own = score_as_model(detector.card, found, truth, "voc12").scores
     (threshold,) = own.best_thresholds.values()
@@ -97,11 +100,13 @@ def run(args: argparse.Namespace) -> None:
             path = args.out / f"{task}_{shots}_{draw}.json"
             saved = json.loads(path.read_bytes()) if path.is_file() else {}
             if args.fit or saved.get("options") != args.options:
-                detector = teach(args.data, task, shots, draw, args.options)
-                saved = {"options": args.options, **measure(detector, args.data / task)}
+                labels, truth = shots_of(args.data, task, shots, draw), truth_of(args.data / task)
+                with tempfile.TemporaryDirectory() as out:
+                    detector = Detector.learn(labels, out, options=args.options)
+                saved = {"options": args.options, **measure(detector, truth)}
                 write_json(path, saved)
                 if args.fit:
-                    samples.append(ranking_fit.sample(detector, args.data / task))
+                    samples.append(ranking_fit.sample(detector, truth))
             results[shots, task, draw] = saved
             log.warning("%s, %d boxes, draw %d: AP50 %.1f", task, shots, draw, saved["ap"])
 

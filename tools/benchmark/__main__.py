@@ -25,6 +25,7 @@ from tools.benchmark.commands import (
     loader,
     oriented_scoring,
     predicting,
+    recipe,
     scoring,
     starting,
     training,
@@ -65,6 +66,7 @@ COMMANDS = {
         training.train,
         loader.loader,
         training.adapt,
+        recipe.recipe,
         training.sweep,
         training.demo,
         converting.convert,
@@ -128,6 +130,8 @@ def main(words: Sequence[str] | None = None) -> int:
     parser.add_argument("--json", type=Path, default=Path("runs/benchmark.json"))
     parser.add_argument("--share", type=float, default=1, help="of each command's input and steps")
     parser.add_argument("--rounds", type=int, default=1, help="the fewest runs of each command")
+    about = "folders as tools.accuracy.tasks reads them, for `recipe` (default: generated scenes)"
+    parser.add_argument("--tasks", nargs="+", type=Path, default=[], metavar="DIR", help=about)
     args = parser.parse_args(words)
     only, skipped = (
         [group for name in chosen for group in SETS.get(name, [name])]
@@ -136,7 +140,7 @@ def main(words: Sequence[str] | None = None) -> int:
     groups = [group for group in dict.fromkeys(only) if group not in skipped]
     compileall.compile_dir(ROOT / "fsdet", quiet=1)  # as the peers were, when they were installed
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), args.share, args.rounds)
+        bench = Bench(Path(folder), args.share, args.rounds, args.tasks)
         return console.run(lambda: run(groups, bench, args.json), "benchmark")
 
 

@@ -18,9 +18,11 @@ _SCENES = 200
 
 
 class Bench:
-    def __init__(self, folder: Path, share: float = 1, rounds: int = 1) -> None:
-        """`share` shrinks every input and schedule, for a quick look."""
-        self.folder, self._share = folder, share
+    def __init__(
+        self, folder: Path, share: float = 1, rounds: int = 1, tasks: Sequence[Path] = ()
+    ) -> None:
+        """`share` shrinks every input and schedule, for a quick look. `tasks` are real data."""
+        self.folder, self._share, self.tasks = folder, share, tasks
         self.out = folder / "out"
         self.rows = Contest(self.out, rounds).rows
         self._numbers = itertools.count()
