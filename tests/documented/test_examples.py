@@ -43,7 +43,7 @@ NOT_RUN = {
     r"--slurm ": "needs a cluster",
     r"--jobs \d+$": "starts a dozen processes; sweep/test_running.py runs two workers",
     r"-m tools\.benchmark": "is timed at full size, for minutes or hours",
-    r"-m tools\.accuracy\.partial_labels ": "trains to the end on each real scene",
+    r"-m tools\.accuracy\.(partial_labels|tasks|resampling|turned_boxes) ": "needs real data",
     r"-m tools\.peers ": "needs MMRotate's own environment",
 }
 # Replacements that cut a command down. Of a key or `--seeds`, the last counts.
@@ -96,7 +96,7 @@ def stand_ins(tmp_path_factory):
 
 @pytest.fixture
 def one_step(monkeypatch):
-    fit, teach = run_rcnn.fit_schedule, teaching.teach
+    fit, teach = run_rcnn.fit_schedule, teaching.Teacher
 
     def cut(cfg, *rest):
         merge_options(cfg, ["SOLVER.MAX_ITER", "1", "SOLVER.IMS_PER_BATCH", "1"])
@@ -107,7 +107,7 @@ def one_step(monkeypatch):
         return teach(cfg, *rest)
 
     monkeypatch.setattr(run_rcnn, "fit_schedule", cut)
-    monkeypatch.setattr(teaching, "teach", teach_briefly)
+    monkeypatch.setattr(teaching, "Teacher", teach_briefly)
 
 
 @pytest.mark.parametrize("page", dict.fromkeys(example.page for example in RUN))
