@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from fsdet.adapt.chips import IGNORED, Instance
+from fsdet.adapt.chips import Instance
 from fsdet.adapt.views import is_clear
 from fsdet.dense import shapes
 from fsdet.dense.detector import EncodedImage, Objects
@@ -52,14 +52,9 @@ def _within_corners(corners: np.ndarray) -> np.ndarray:
     return np.concatenate([0.8 * ring + 0.2 * following, 0.2 * ring + 0.8 * following])
 
 
-def pseudo_labels(found: Objects, given: Sequence[Instance], sure: float) -> list[Instance]:
-    """What was found where nothing is labelled: as objects above `sure`, else as IGNORED."""
-    taken, labels = [item.hull for item in given], []
-    outlines = shapes.outlines(found.shapes).cpu().numpy()
-    for points, score, label in zip(
-        outlines, found.scores.tolist(), found.classes.tolist(), strict=True
-    ):
-        item = Instance(label if score > sure else IGNORED, points, points)
-        if is_clear(item.hull, taken, _SAME_OBJECT):
-            labels.append(item)
-    return labels
+def unlabelled(found: Objects, given: Sequence[Instance]) -> list[tuple[Instance, float]]:
+    """The detections that lie where the user has drawn nothing, each with its score."""
+    taken, outlines = [item.hull for item in given], shapes.outlines(found.shapes).cpu().numpy()
+    items = map(Instance, found.classes.tolist(), outlines, outlines)
+    pairs = zip(items, found.scores.tolist(), strict=True)
+    return [(item, score) for item, score in pairs if is_clear(item.hull, taken, _SAME_OBJECT)]

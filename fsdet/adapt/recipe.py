@@ -13,7 +13,7 @@ from torch import Tensor
 from fsdet.adapt.checks import is_found, report
 from fsdet.adapt.chips import Box, Chip, Instance
 from fsdet.adapt.ground import Ground
-from fsdet.adapt.labels import pseudo_labels
+from fsdet.adapt.labels import unlabelled
 from fsdet.adapt.scale import choose_zooms
 from fsdet.adapt.training import Targets, targets_for, train
 from fsdet.adapt.views import View, anchors_for, draw_view
@@ -32,6 +32,8 @@ THRESHOLD = 0.4  # scores estimate a chance, and F1 is best at about half its ow
 _GROWTH = (0.6, 4.0)  # the least and most times as many views as for ten boxes
 _AGAIN = 0.15  # the share of the steps that teaching again takes
 _LEAST_TO_HOLD_OUT, _HELD_OUT_SHARE = 8, 0.3
+_PSEUDO_LABELS_A_BOX = 2  # that each round aims to add
+_DOUBT = 0.33  # a detection above this share of the bar is at least not background
 _VIEWS_AT_ONCE = 4
 
 
@@ -94,7 +96,7 @@ class Teacher:
         done, unseen = 0, []
         for stage in range(stages):
             if rounds and (stage or not is_first):
-                self._pseudo_label()
+                self._pseudo_label(stage if is_first else rounds)
             hidden = held_out if stage == 0 else []
             targets = [self._targets(view, dataset.coverage, set(hidden)) for view in self._views]
             length = steps * (stage + 1) // stages - done
@@ -145,11 +147,24 @@ class Teacher:
                 held_out += [boxes[row] for row in rows]
         return held_out
 
-    def _pseudo_label(self) -> None:
-        recipe = self.cfg.RECIPE
-        for chip, image in self._ground.encoded.items():
-            found = find_objects(self.head, image, recipe.IGNORE_SCORE)
-            chip.pseudo_labels = pseudo_labels(found, chip.instances, recipe.PSEUDO_LABEL_SCORE)
+    def _pseudo_label(self, number: int) -> None:
+        """Round `number`, from 1. A head that is sure of little gets a lower bar, to grow from."""
+        ground, (least, most) = self._ground, self.cfg.RECIPE.PSEUDO_LABEL_SCORES
+        found = {
+            chip: unlabelled(find_objects(self.head, image, least * _DOUBT), chip.instances)
+            for chip, image in ground.encoded.items()
+        }
+        bars = []
+        for label in range(len(self.classes)):
+            scores = sorted(s for own in found.values() for i, s in own if i.label == label)
+            wanted = _PSEUDO_LABELS_A_BOX * number * len(self._boxes_of(label))
+            bars.append(np.clip(scores[-wanted] if len(scores) >= wanted else 0, least, most))
+        for chip, own in found.items():
+            chip.pseudo_labels = [
+                item if score >= bars[item.label] else item.ignored()
+                for item, score in own
+                if score > _DOUBT * bars[item.label]
+            ]
 
     def _targets(self, view: View, coverage: Coverage, hidden: Collection[Box]) -> Targets:
         recipe, ground = self.cfg.RECIPE, self._ground

@@ -14,7 +14,9 @@ from fsdet.adapt.chips import BACKGROUND, Chip, Instance, Source
 SIDE = 224
 _FRAME = np.array([0, 0, SIDE, SIDE])
 _GREY = (115, 115, 115)
-_ASPECT, _GAMMA, _TINT = 1.2, 1.4, 1.03  # the greatest factor of each, up or down
+# The greatest factor of each, up or down.
+_ASPECT, _GAMMA, _TINT, _PASTED_TINT, _SATURATION, _CONTRAST = 1.2, 1.4, 1.08, 1.04, 1.6, 1.3
+_BRIGHTNESS = 15  # of 255
 _LEAST_OBJECT, _MOST_OBJECT, _MOST_PASTED = 10, 0.8 * SIDE, 0.6 * SIDE  # pixels
 _CONTEXT = 1.15  # a pasted object brings ground with it, so that its edge is a natural one
 _MOST_COVERED = 0.15  # the share of an object that a pasted one may hide
@@ -86,12 +88,14 @@ def draw_view(
         for _ in range(10):  # tries at a free place
             move = _affine(zoom, (low + high) / 2, random.uniform(0, SIDE, 2), recipe, random)
             if is_clear((moved := item.moved(move)).hull, taken):
-                patch = _toned(_warped(source.pixels, move, cv2.BORDER_REPLICATE), _TINT, random)
+                patch = _toned(
+                    _warped(source.pixels, move, cv2.BORDER_REPLICATE), _PASTED_TINT, random
+                )
                 pixels = _blended(pixels, patch, moved.outline, random)
                 taken.append(moved.hull)
                 pasted.append(moved)
                 break
-    return View(chip, affine, pasted), _toned(pixels, 1, random)
+    return View(chip, affine, pasted), _relit(_toned(pixels, _TINT, random), random)
 
 
 def is_clear(hull: np.ndarray, others: Sequence[np.ndarray], share: float = _MOST_COVERED) -> bool:
@@ -133,9 +137,18 @@ def _warped(pixels: np.ndarray, affine: np.ndarray, border: int) -> np.ndarray:
 
 
 def _toned(pixels: np.ndarray, tint: float, random: np.random.Generator) -> np.ndarray:
-    gains = tint ** (random.uniform(-1, 1, 3) + random.uniform(-2, 2))
+    """With another gamma, and each colour up to `tint` times as strong or weak."""
+    gains = tint ** random.uniform(-1, 1, 3)
     curve = np.linspace(0, 1, 256)[None, :, None] ** _factor(_GAMMA, random) * gains
     return cv2.LUT(pixels, (255 * curve).round().clip(0, 255).astype(np.uint8))
+
+
+def _relit(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """With another saturation, contrast and brightness, as another sensor or season would give."""
+    saturation, contrast = _factor(_SATURATION, random), _factor(_CONTRAST, random)
+    mixing = contrast * (saturation * np.eye(3) + (1 - saturation) / 3)
+    offset = pixels.mean() * (1 - contrast) + random.uniform(-_BRIGHTNESS, _BRIGHTNESS)
+    return cv2.transform(pixels, np.column_stack([mixing, np.full(3, offset)]))
 
 
 def _blended(

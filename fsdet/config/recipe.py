@@ -9,7 +9,7 @@ RECIPE_RANGES = {
     "above 0": "RECIPE.VIEWS RECIPE.OBJECT_SIZE RECIPE.WIDTH",
     "0 or more": "RECIPE.PASTES RECIPE.ROUNDS",
     "from 0 to 1": """RECIPE.TURNED_SHARE RECIPE.UNLABELLED_WEIGHT RECIPE.SEARCHED_WEIGHT
-        RECIPE.PSEUDO_LABEL_SCORE RECIPE.IGNORE_SCORE""",
+        RECIPE.PSEUDO_LABEL_SCORES""",
     "from 0 to under 1": "RECIPE.DROPOUT",
     "1 or more": "RECIPE.SCALE_RANGE",
 }
@@ -29,9 +29,8 @@ def add_recipe_config(cfg: CfgNode) -> None:
     recipe.TURNED_SHARE = 0.5  # of views at any angle; the rest are at quarter turns
     recipe.PASTES = 2  # labelled objects pasted into each view
     recipe.WIDTH = 64  # the head's channels
-    recipe.DROPOUT = 0.4  # the share of the encoder's channels that each step drops
+    recipe.DROPOUT = 0.3  # the share of the encoder's channels that each step drops
     recipe.UNLABELLED_WEIGHT = 0.03  # of ground that may hold objects, as background
     recipe.ROUNDS = 2  # of pseudo-labelling
-    recipe.PSEUDO_LABEL_SCORE = 0.35  # above this, a detection on unlabelled ground is a label
-    recipe.IGNORE_SCORE = 0.08  # and above this, it is at least not background
-    recipe.SEARCHED_WEIGHT = 0.2  # of the ground that is left after that
+    recipe.PSEUDO_LABEL_SCORES = (0.3, 0.55)  # the lowest and highest bar for becoming a label
+    recipe.SEARCHED_WEIGHT = 0.3  # of the ground that is left after that

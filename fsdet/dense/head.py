@@ -12,7 +12,7 @@ from fsdet.dense.encoder import STRIDE
 from fsdet.dense.ranking import Ranking
 
 UNIT = 20.0  # pixels, the distance that an output of 0 stands for
-_LEAST_CENTRE = 0.12  # the score from which a peak is looked at more closely
+_LEAST_CENTRE = 0.1  # the score from which a peak is looked at more closely
 _SHORTER, _LONGER = 5.0, 3.0  # how many times, than any given box, a detection may be
 _USUAL_SPREAD = 0.3  # of the log of a class's sizes
 

@@ -10,7 +10,7 @@ import torch
 from fsdet.adapt import views
 from fsdet.adapt.checks import report
 from fsdet.adapt.chips import BACKGROUND, IGNORED, Box, Chip, Instance
-from fsdet.adapt.labels import pseudo_labels
+from fsdet.adapt.labels import unlabelled
 from fsdet.adapt.scale import choose_zooms
 from fsdet.adapt.training import targets_for
 from fsdet.config.defaults import plain_config
@@ -66,7 +66,10 @@ def test_a_views_labels_lie_on_its_objects(seed):
     assert view.pasted
     outlines = shapely.union_all([shapely.Polygon(one.outline) for one in view.instances()])
     x, y = np.meshgrid(*[np.arange(views.SIDE) + 0.5] * 2)
-    labelled, bright = shapely.contains_xy(outlines, x, y), shown[..., 1] > 140
+    labelled, bright = (
+        shapely.contains_xy(outlines, x, y),
+        shown[..., 1] > 0.7 * shown[..., 1].max(),
+    )
     assert (labelled & bright).sum() / (labelled | bright).sum() > 0.85
 
 
@@ -99,8 +102,8 @@ def test_a_pseudo_label_never_overrules_the_user():
     scores, classes = torch.tensor([0.9, 0.9, 0.8, 0.2]), torch.tensor([0, 0, 1, 1])
     found = Objects(torch.empty(0), scores, classes, shapes.ellipses_in(boxes))
     given = [instance(1, 2, 2, 21, 21), instance(BACKGROUND, 25, 0, 55, 30)]
-    labels = pseudo_labels(found, given, sure=0.5)
-    assert [(item.label, round(item.hull[0])) for item in labels] == [(1, 60), (IGNORED, 90)]
+    kept = [(round(item.hull[0]), round(score, 1)) for item, score in unlabelled(found, given)]
+    assert kept == [(60, 0.8), (90, 0.2)]
 
 
 def test_the_report_counts_each_class_and_says_what_would_help():

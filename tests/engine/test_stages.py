@@ -137,7 +137,7 @@ def test_a_resume_is_refused_for_a_base_with_other_heads(teach):
 def test_best_resumes_by_starting_again_unless_it_has_finished(teach, tmp_path, monkeypatch):
     whole = teach(None, ["crane"], out="whole")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(teaching, "teach", lambda *_: 1 / 0)
+        patch.setattr(teaching, "Teacher", lambda *_: 1 / 0)
         teach(None, ["crane"], out="cut")
     with pytest.raises(UserError, match="the data changed"):
         teach(None, ["crane"], out="cut", resume=True, scale=2.0)
