@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import shapely
 
-from fsdet.adapt.chips import Box, Chip, Instance
+from fsdet.adapt.chips import Box, Chip, Instance, Source
 from fsdet.data.records import Dataset
 from fsdet.data.selection import is_trainable
 from fsdet.dense.detector import Objects
@@ -90,3 +90,14 @@ def report(
             line += " More boxes, on objects that look different, should help."
         lines.append(line)
     return lines
+
+
+def angle_report(objects: Sequence[Source]) -> list[str]:
+    """For an oriented model: where the angles of boxes that were drawn upright came from."""
+    upright = [item for _, item in objects if item.box and not item.box.corners]
+    if not upright:
+        return []
+    line = f"{len(upright):,} boxes were drawn upright, and take their angles from the outlines."
+    if guessed := sum(item.is_guess for item in upright):
+        line += f" No outline was seen in {guessed:,} of them. Draw those as turned boxes."
+    return [line]

@@ -17,7 +17,7 @@ from fsdet.data.records import Annotation, Record
 from fsdet.data.selection import distinct_objects, is_degenerate
 from fsdet.data.sources import Window
 
-SIDE = 512  # pixels around a label
+CHIP_SIDE = 512  # pixels around a label
 _SLACK = 1.25  # an image that is only so many times larger is taken whole
 IGNORED, BACKGROUND = -1, -2  # in place of a class: neither object nor background; no object
 
@@ -38,10 +38,11 @@ class Instance(NamedTuple):
     outline: np.ndarray  # (P, 2), convex
     body: np.ndarray  # (P, 2): what an oriented box is drawn around
     box: Box | None = None  # None for a pseudo-label
+    is_guess: bool = False  # no outline was seen in the box, so it has an ellipse
 
     def moved(self, affine: np.ndarray) -> "Instance":
         outline, body = (p @ affine[:, :2].T + affine[:, 2] for p in (self.outline, self.body))
-        return Instance(self.label, outline, body, self.box)
+        return self._replace(outline=outline, body=body)
 
     def ignored(self) -> "Instance":
         return self._replace(label=IGNORED)
@@ -92,7 +93,8 @@ class Scene:
             label = classes.index(item["name"]) if item["name"] in classes else BACKGROUND
             has_angle = oriented and "polygon" in item and not item.get("hull_only")
             corners = tuple(item["polygon"]) if has_angle else ()
-            return Box(path, IGNORED if item.get("ignore") else label, tuple(item["bbox"]), corners)
+            hull = tuple(np.clip(item["bbox"], 0, np.tile(self.size, 2)).tolist())
+            return Box(path, IGNORED if item.get("ignore") else label, hull, corners)
 
         objects = filterfalse(is_degenerate, distinct_objects(record["annotations"]))
         marked = [Box(path, BACKGROUND, tuple(hull), ()) for hull in record.get("background", [])]

@@ -10,7 +10,7 @@ from fvcore.common.config import CfgNode
 
 from fsdet.adapt import views
 from fsdet.adapt.checks import is_blank
-from fsdet.adapt.chips import BACKGROUND, IGNORED, SIDE, Box, Chip, Scene, Source
+from fsdet.adapt.chips import BACKGROUND, CHIP_SIDE, IGNORED, Box, Chip, Scene, Source
 from fsdet.adapt.labels import outline
 from fsdet.data.records import Dataset
 from fsdet.data.zooms import Zoom, scales_for
@@ -20,7 +20,7 @@ from fsdet.errors import UserError
 from fsdet.progress import progress_bar
 
 # Past these, more labels would add time and memory, and a head this small learns no more.
-_MOST_CHIPS, _MOST_OBJECTS, _MOST_BACKGROUND_CHIPS = 256, 3000, 96
+_MOST_CHIPS, _MOST_OBJECTS, _MOST_BACKGROUND_CHIPS = 192, 3000, 96
 _LARGEST_SIDE = 2048  # of a chip around a huge box
 _WHOLE, _NEARLY_WHOLE = 0.999, 0.9  # the share of a box that lies in a chip
 
@@ -41,15 +41,20 @@ class Ground:
         self._scenes: dict[Path, Scene] = {}
         self._chips: list[Chip] = []
         self._homes: dict[Box, Chip] = {}  # a chip that shows the box whole, at its class's scale
+        self._known: set[Box] = set()
+        self._visited: set[Path] = set()
         self.encoded: dict[Chip, EncodedImage] = {}  # the chips that are home to an object
         self.objects: dict[Box, Source] = {}  # those that teach
         self.recovery: dict[Box, float] = {}  # as `outline` gives it
 
     def update(self, dataset: Dataset) -> list[Source]:
         """Take `dataset`'s labels in place of any earlier ones, and return those that are new."""
-        oriented, known = self._cfg.MODEL.BOXES == "oriented", set(self._homes)
+        oriented = self._cfg.MODEL.BOXES == "oriented"
         scenes = [Scene(record, self._classes, oriented) for record in dataset.records]
         self._scenes = {scene.path: scene for scene in scenes}
+        self._chips = [chip for chip in self._chips if self.holds(chip)]
+        self._homes = {box: chip for box, chip in self._homes.items() if self.holds(chip)}
+        self.encoded = {chip: one for chip, one in self.encoded.items() if self.holds(chip)}
         self._cut_around([box for scene in scenes for box in scene.boxes if box.label != IGNORED])
         for chip in progress_bar(self._chips, desc="Outlining", unit="chip"):
             self._label(chip)
@@ -61,21 +66,29 @@ class Ground:
             if item.box and item.label != IGNORED and self._homes.get(item.box) is chip
         }
         self.objects = {box: source for box, source in sources.items() if box.label >= 0}
-        for label in set(range(len(self._classes))) - {box.label for box in self.objects}:
+        if lacking := set(range(len(self._classes))) - {box.label for box in self.objects}:
+            name = self._classes[min(lacking)]
             raise UserError(
-                f"{dataset.source}: every box of {self._classes[label]} lies on blank ground, such "
+                f"{dataset.source}: every box of {name} lies on blank ground, such "
                 "as a border without data. See where they fall with `fsdet inspect --out`."
             )
+        known, self._known = self._known, set(sources)
         return [source for box, source in sources.items() if box not in known]
+
+    def holds(self, chip: Chip) -> bool:
+        """Whether the chip's image is still among the labelled ones."""
+        return chip.path in self._scenes
 
     def has_objects(self, chip: Chip) -> bool:
         """Whether the chip's image has any label of the classes that are taught."""
-        scene = self._scenes.get(chip.path)
-        return scene is None or scene.has_objects
+        return self._scenes[chip.path].has_objects
 
     def elsewhere(self, count: int) -> list[Chip]:
-        """Up to `count` small chips at random places that no other chip shows."""
-        scenes, chips = list(self._scenes.values()), []
+        """Up to `count` small chips at random places that no other chip shows, of new images."""
+        scenes, chips = [s for path, s in self._scenes.items() if path not in self._visited], []
+        self._visited = set(self._scenes)
+        if not scenes:
+            return []
         areas = np.array([scene.size.prod() for scene in scenes], dtype=float)
         for number in self._random.choice(len(scenes), count, p=areas / areas.sum()):
             scene = scenes[number]
@@ -93,18 +106,19 @@ class Ground:
         for row in self._random.permutation(len(boxes)):
             seen[boxes[row].label] += 1
             turns[boxes[row]] = boxes[row].label == BACKGROUND, seen[boxes[row].label]
-        room = {True: _MOST_CHIPS, False: _MOST_BACKGROUND_CHIPS}
-        objects = 0
+        others = len(set(self._homes.values()) - self.encoded.keys())
+        room = {True: _MOST_CHIPS - len(self.encoded), False: _MOST_BACKGROUND_CHIPS - others}
+        objects = len(self.objects)
         for box in sorted(turns, key=turns.__getitem__):
             is_object = box.label >= 0
-            is_full = not room[is_object] or (is_object and objects >= _MOST_OBJECTS)
-            if box in self._homes or (is_full and turns[box][1] > 1):
+            is_full = room[is_object] <= 0 or (is_object and objects >= _MOST_OBJECTS)
+            if box in self._homes or (is_full and (self.objects or turns[box][1] > 1)):
                 continue
             (low, high), scene = np.reshape(box.hull, (2, 2)), self._scenes[box.path]
             longest = ((high - low) * self._scale(box.path, max(box.label, 0))).max()
-            side = np.clip(1.2 * longest, SIDE, _LARGEST_SIDE)
+            side = np.clip(1.2 * longest, CHIP_SIDE, _LARGEST_SIDE)
             self._homes[box] = chip = self._cut(scene, (low + high) / 2, side, box.label)
-            room[is_object], objects = max(0, room[is_object] - 1), objects + self._settle(chip)
+            room[is_object], objects = room[is_object] - 1, objects + self._settle(chip)
 
     def _scale(self, path: Path, label: int) -> tuple[float, float]:
         """Background is worth seeing at any class's scale."""
@@ -126,8 +140,7 @@ class Ground:
         return sum(box.label >= 0 for box in shown)
 
     def _boxes_on(self, chip: Chip) -> dict[Box, float]:
-        scene = self._scenes.get(chip.path)
-        return scene.shares_in(chip.window) if scene else {}
+        return self._scenes[chip.path].shares_in(chip.window)
 
     @torch.no_grad()
     def _label(self, chip: Chip) -> None:
@@ -137,7 +150,9 @@ class Ground:
         if at_home and chip not in self.encoded:
             pixels = torch.from_numpy(chip.pixels)
             self.encoded[chip] = EncodedImage(self._encoder, pixels, embed_whole=True)
-        chip.instances, bare = [], []
+        # What the user has deleted must not come back as a pseudo-label.
+        chip.instances = [item.ignored() for box, item in earlier.items() if box not in shown]
+        bare = []
         for box, share in shown.items():
             item = chip.as_drawn(box)
             is_whole = box in at_home or (share > _NEARLY_WHOLE and chip in self.encoded)

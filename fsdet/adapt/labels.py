@@ -25,6 +25,7 @@ def outline(image: EncodedImage, drawn: Sequence[Instance]) -> list[tuple[Instan
     """
     boxes = image.size.new_tensor(np.array([item.hull for item in drawn]))
     found, recovery = shapes.ellipses_in(boxes), boxes.new_ones(len(boxes))
+    fits = recovery < 0
     if image.sam is not None:
         nothing = image.features[0].new_zeros(*image.features[0].shape[1:3], 1).float()
         masks = image.masks(boxes, nothing, torch.zeros_like(recovery).long())
@@ -34,13 +35,14 @@ def outline(image: EncodedImage, drawn: Sequence[Instance]) -> list[tuple[Instan
         found = masks.shapes[rows, best].where(fits[:, None], found)
 
     outlined = []
-    for item, points in zip(drawn, shapes.outlines(found).cpu().numpy(), strict=True):
+    polygons = shapes.outlines(found).cpu().numpy()
+    for item, points, is_seen in zip(drawn, polygons, fits.tolist(), strict=True):
         if item.box and item.box.corners:
             outlined.append(item._replace(outline=_within_corners(item.body)))
             continue
         (low, high), least = item.hull.reshape(2, 2), points.min(axis=0)
         points = low + (points - least) / (points.max(axis=0) - least) * (high - low)
-        outlined.append(item._replace(outline=points, body=points))
+        outlined.append(item._replace(outline=points, body=points, is_guess=not is_seen))
     return list(zip(outlined, recovery.tolist(), strict=True))
 
 

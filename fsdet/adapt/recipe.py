@@ -10,7 +10,7 @@ import torch
 from fvcore.common.config import CfgNode
 from torch import Tensor
 
-from fsdet.adapt.checks import is_found, report
+from fsdet.adapt.checks import angle_report, is_found, report
 from fsdet.adapt.chips import Box, Chip, Instance
 from fsdet.adapt.ground import Ground
 from fsdet.adapt.labels import unlabelled
@@ -34,7 +34,7 @@ _AGAIN = 0.15  # the share of the steps that teaching again takes
 _LEAST_TO_HOLD_OUT, _HELD_OUT_SHARE = 8, 0.3
 _PSEUDO_LABELS_A_BOX = 2  # that each round aims to add
 _DOUBT = 0.33  # a detection above this share of the bar is at least not background
-_VIEWS_AT_ONCE = 4
+_VIEWS_AT_ONCE, _FEW_VIEWS = 4, 16
 
 
 class Taught(NamedTuple):
@@ -70,6 +70,8 @@ class Teacher:
         self._random = np.random.default_rng(cfg.SEED)
         self._generator = torch.Generator().manual_seed(cfg.SEED)
         self._ground = Ground(cfg, encoder, self.zooms, self._random)
+        self.lessons = 0  # how often it has taught
+        self._threshold = cfg.TEST.MIN_SCORE or THRESHOLD
         self._views: list[View] = []
         self._features: list[Sequence[Tensor]] = []
 
@@ -78,14 +80,15 @@ class Teacher:
 
         A later call takes all of the labels again, and goes on from this one's head.
         """
-        cfg, ground, is_first = self.cfg, self._ground, not self._views
+        cfg, ground, is_first = self.cfg, self._ground, not self.lessons
         new = ground.update(dataset)
+        self._drop_stale_views()
         self._note_sizes()
 
         growth = float(np.clip(math.sqrt(len(ground.objects) / 10), *_GROWTH))
         count = round(cfg.RECIPE.VIEWS * growth)
         anchors = anchors_for(new, count if is_first else min(count, 2 * len(new)), self._random)
-        elsewhere = ground.elsewhere(count // 3) if is_first else []
+        elsewhere = ground.elsewhere(count // 3 if is_first else _FEW_VIEWS)
         self._add_views([*anchors, *((chip, None) for chip in elsewhere)])
 
         steps = cfg.SOLVER.MAX_ITER
@@ -105,19 +108,27 @@ class Teacher:
                 done += 1
             unseen += self._found(hidden)
 
+        self.lessons += 1
         counts = [class_counts(dataset)[name] for name in self.classes]
         given = list(ground.objects)
+        lines = report(self.classes, counts, given, self._found(given), held_out, unseen)
         return Taught(
             entry=self._entry | {"CLASS_COUNTS": counts, "NOVEL_CLASSES": self.classes},
             weights={name: value.clone() for name, value in self.head.state_dict().items()},
             zooms=self.zooms,
-            thresholds=dict.fromkeys(self.classes, THRESHOLD),
+            thresholds=dict.fromkeys(self.classes, self._threshold),
             steps=steps,
-            report=report(self.classes, counts, given, self._found(given), held_out, unseen),
+            report=lines
+            + (angle_report(list(ground.objects.values())) if self.head.oriented else []),
         )
 
     def _boxes_of(self, label: int) -> list[Box]:
         return [box for box in self._ground.objects if box.label == label]
+
+    def _drop_stale_views(self) -> None:
+        rows = [row for row, view in enumerate(self._views) if self._ground.holds(view.chip)]
+        self._views = [self._views[row] for row in rows]
+        self._features = [self._features[row] for row in rows]
 
     def _note_sizes(self) -> None:
         for label in range(len(self.classes)):
@@ -181,6 +192,8 @@ class Teacher:
         """Those of the given boxes that the head now finds."""
         ground, oriented = self._ground, self.head.oriented
         chips = {ground.objects[box][0] for box in boxes}
-        found = {chip: find_objects(self.head, ground.encoded[chip], THRESHOLD) for chip in chips}
+        found = {
+            chip: find_objects(self.head, ground.encoded[chip], self._threshold) for chip in chips
+        }
         pairs = zip(boxes, map(ground.objects.__getitem__, boxes), strict=True)
         return [box for box, (chip, item) in pairs if is_found(item, found[chip], oriented)]

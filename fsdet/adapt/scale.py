@@ -53,7 +53,7 @@ def _sides(dataset: Dataset, name: str, zoom: Zoom) -> np.ndarray:
     for record in dataset.records:
         own = [a["bbox"] for a in record["annotations"] if a["name"] == name and is_trainable(a)]
         if own:
-            boxes = np.array(own)
+            boxes = np.clip(own, 0, [record["width"] or np.inf, record["height"] or np.inf] * 2)
             sides.append(
                 (boxes[:, 2:] - boxes[:, :2]) * scales_for(zoom, Path(record["file_name"]))
             )

@@ -47,7 +47,11 @@ def anchors_for(
     by_class: dict[int, list[Source]] = {}
     for row in random.permutation(len(labels)).tolist():
         by_class.setdefault(labels[row][1].label, []).append(labels[row])
-    negatives = by_class.pop(BACKGROUND, [])[: max(_FEW_NEGATIVES, count // 2)]
+    marked = by_class.pop(BACKGROUND, [])
+    # A large box of background gets a view for each part of it, once all have had one.
+    parts = [np.prod(np.ptp(item.outline, axis=0)) / SIDE**2 for _, item in marked]
+    more = [source for source, n in zip(marked, parts, strict=True) for _ in range(int(n))]
+    negatives = (marked + more)[: max(_FEW_NEGATIVES, count // 2)]
     turns = chain.from_iterable(zip(*map(cycle, by_class.values()), strict=False))
     objects = enumerate(islice(turns, count), start=1)
     return [*((chip, item if number % 5 else None) for number, (chip, item) in objects), *negatives]
@@ -69,7 +73,9 @@ def draw_view(
     size = np.array(chip.pixels.shape[1::-1])
     zoom = _factor(recipe.SCALE_RANGE, random)
     centre = random.uniform(0, size)
-    if anchor is not None:
+    if anchor is not None and anchor.label == BACKGROUND:
+        centre = random.uniform(*anchor.hull.reshape(2, 2))
+    elif anchor is not None:
         low, high = anchor.hull.reshape(2, 2)
         zoom = _fitted(zoom, high - low, _MOST_OBJECT)
         room = 0.9 * (SIDE / zoom - (high - low)).clip(min=0) / 2

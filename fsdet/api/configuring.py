@@ -173,6 +173,7 @@ def _best_config(
     if base is not None:
         base.card().check_boxes(cfg.MODEL.BOXES)
         _check_same_encoder(cfg, base)
+        _check_same_colours(cfg, base)
     return cfg
 
 
@@ -198,6 +199,23 @@ def _check_same_encoder(cfg: CfgNode, base: ModelFile) -> None:
                 f"{base.name} has dense heads with MODEL.DENSE.{key} {theirs[key]}, and a new one "
                 "shares their encoder. Leave that key out, or leave --model out."
             )
+
+
+def _check_same_colours(cfg: CfgNode, base: ModelFile) -> None:
+    """A model has one choice of bands and stretch, and its old classes rely on it."""
+    ours, theirs = cfg.INPUT, base.config.INPUT
+    if tuple(ours.STRETCH) != tuple(theirs.STRETCH):
+        flag = "--stretch"
+    elif theirs.BANDS and tuple(ours.BANDS) != tuple(theirs.BANDS):
+        flag = "--bands"
+    else:
+        if ours.BANDS and not theirs.BANDS:
+            log.warning("In rasters like these, the old classes will be sought in these bands too.")
+        return
+    raise UserError(
+        f"Another {flag} would change what the classes of {base.name} find. Leave it out, or "
+        "leave --model out and keep the new classes in a model of their own."
+    )
 
 
 def _merge_users(cfg: CfgNode, options: Sequence[str]) -> None:

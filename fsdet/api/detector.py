@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from fsdet.api.teaching import Memory
     from fsdet.checkpoint.model_file import ModelFile
 
-_KEPT_CHOICES = ("scale", "relearn", "bands", "stretch", "config_file", "options")
+_KEPT_CHOICES = ("scale", "relearn", "bands", "stretch", "config_file", "options", "coverage")
 
 
 class Detector(Finder):
@@ -116,6 +116,8 @@ class Detector(Finder):
             )
         base, choices, memory = self._taught
         asked: Any = {**choices, **labels, "overwrite": overwrite}
+        if memory.teacher and memory.teacher.lessons != len(memory.runs):
+            raise UserError("This detector has been taught again. Go on from the newest one.")
         return self._adapted(base, data, out, self.boxes, asked, replace(memory))
 
     def evaluate(

@@ -25,6 +25,7 @@ from fsdet.data.georeference import read_georeference
 from fsdet.data.image_checks import check_images
 from fsdet.data.names import class_key, resolve_names
 from fsdet.data.records import Dataset
+from fsdet.data.remembering import remembering
 from fsdet.data.selection import class_counts
 from fsdet.data.shots import read_shot_list
 from fsdet.data.spelling import rename_classes
@@ -167,6 +168,7 @@ def _spelt_as(base: ModelFile, shots: Dataset) -> Dataset:
     return rename_classes(shots, {name: spelt.get(class_key(name), name) for name in shots.classes})
 
 
+@remembering()
 def _teach(teacher: Teacher, labels: Dataset, out: Path) -> Taught:
     (metrics := MetricsLog(out)).start()
     with progress_bar(desc="Teaching", unit="step") as bar:
@@ -184,7 +186,7 @@ def _as_model(
     cfg: CfgNode, encoder: LoadedEncoder, taught: Taught, base: ModelFile | None
 ) -> ModelFile:
     """A model of the new head alone. A base class that it learnt anew is still not novel."""
-    config, names, thresholds = cfg.clone(), taught.entry["CLASS_NAMES"], dict(taught.thresholds)
+    config, names = cfg.clone(), taught.entry["CLASS_NAMES"]
     novel = [name for name in names if not base or name not in base.classes or name in base.novel]
     set_classes(config, {}, ())
     config.MODEL.ADDED_HEADS = []
@@ -192,11 +194,8 @@ def _as_model(
         dict(taught.entry) | {"NOVEL_CLASSES": novel, "AMP": is_encoder_rounded(cfg)}
     ]
     config.SOLVER.MAX_ITER = taught.steps
-    if cfg.TEST.MIN_SCORE:
-        log.info("TEST.MIN_SCORE takes the place of the thresholds that the boxes suggest.")
-        thresholds = dict.fromkeys(names, cfg.TEST.MIN_SCORE)
     head = {f"{DENSE}heads.0.{name}": value.cpu() for name, value in taught.weights.items()}
-    return ModelFile(config, encoder.weights | head, thresholds, zooms=taught.zooms)
+    return ModelFile(config, encoder.weights | head, taught.thresholds, zooms=taught.zooms)
 
 
 def _is_of_earlier_recipe(out: Path) -> bool:

@@ -36,6 +36,10 @@ class EncodedImage:
         self.size = self._images.new_tensor(pixels.shape[1::-1])
         self.features = encoder(self._images)
         self._embeddings: dict[Region, list[Tensor]] = {}
+        if embed_whole and self.sam is not None:
+            height, width = self._images.shape[2:]
+            self._embeddings[0, 0, width, height] = self.sam(self._images)
+            self._images = self._images.to("meta")  # only its size is needed from here on
 
     def masks(self, boxes: Tensor, maps: Tensor, layers: Tensor) -> Masks:
         """As `Sam.masks`, with `maps` of (rows, columns, C) at stride 8."""

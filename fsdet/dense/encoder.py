@@ -36,6 +36,8 @@ class Trunk(nn.Module):
                 f"MODEL.DENSE.TRUNKS: {name} is not a convolutional network or a plain vision "
                 "transformer that timm has, such as resnet18.tv_in1k."
             ) from error
+        if dict(self.body.named_buffers()).keys() - self.body.state_dict().keys():
+            raise UserError(f"MODEL.DENSE.TRUNKS: {name} has values that its weights do not hold.")
         self._mean, self._std = recipe.mean, recipe.std
         if self.is_transformer:
             self._stages = [len(stages) * (depth + 1) // _DEPTHS - 1 for depth in range(_DEPTHS)]

@@ -79,7 +79,12 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
         tiles = cut_tiles(width, height, tiling.tile_size, overlap, scales)
         if search.area is not None:
             tiles = _near(tiles, search.area.buffer(overlap / np.min(scales)))
-        passes.append(Pass(tiles, [i for i, one in enumerate(card.classes) if one in wanted]))
+        places = [i for i, one in enumerate(card.classes) if one in wanted]
+        alike = (one for one in passes if card.classes[one.classes[0]] in card.dense)
+        if same := next((one for one in alike if one.tiles == tiles), None):
+            same.classes.extend(places)  # as in an image of one tile, whatever their overlaps
+        else:
+            passes.append(Pass(tiles, places))
     return Plan(image, bands, search.area, passes, search.stretch or imagery.stretch)
 
 
@@ -87,9 +92,27 @@ def _classes_by_pass(
     card: ModelCard, path: Path | None, forced: float | None
 ) -> Iterator[tuple[Imagery, float, list[str]]]:
     """The R-CNN's classes, and then the dense ones, so that neither part changes the other's."""
-    for part in ([name for name in card.classes if name not in card.dense], list(card.dense)):
-        for scale, names in _classes_by_scale(card, part, path, forced).items() if part else ():
-            yield card.imagery_of(names[0]), scale, names
+    of_rcnn = [name for name in card.classes if name not in card.dense]
+    groups = _classes_by_scale(card, of_rcnn, path, forced).items() if of_rcnn else ()
+    for scale, names in (*groups, *_dense_groups(card, path, forced)):
+        yield card.imagery_of(names[0]), scale, names
+
+
+def _dense_groups(
+    card: ModelCard, path: Path | None, forced: float | None
+) -> list[tuple[float, list[str]]]:
+    """A class joins an earlier one's pass only as it is, so that adding one changes no other."""
+    groups: list[tuple[float, list[str]]] = []
+    for name in card.dense:
+        scale = scale_for(card.zooms[name], path) if forced is None else forced
+        for shared, names in groups:
+            overlap = max(card.imagery_of(name).tile_overlap, card.zooms[names[0]].overlap)
+            if is_close(scale, shared) and card.zooms[name].overlap <= overlap:
+                names.append(name)
+                break
+        else:
+            groups.append((scale, [name]))
+    return groups
 
 
 def _classes_by_scale(

@@ -80,6 +80,15 @@ def test_classes_get_as_many_views_as_each_other():
     assert [shown.count(label) for label in (0, 1, None, BACKGROUND)] == [16, 16, 8, 1]
 
 
+def test_a_large_box_of_background_is_seen_part_by_part_at_the_usual_scale():
+    item, random = instance(BACKGROUND, 0, 0, 900, 900), np.random.default_rng(0)
+    chip = Chip(Path(), Window(0, 0, 900, 900), (1, 1), np.zeros((900, 900, 3), np.uint8), [item])
+    anchors = views.anchors_for([(chip, item)], 240, random)
+    drawn = [views.draw_view(*anchor, [], plain_config().RECIPE, random)[0] for anchor in anchors]
+    assert len(drawn) == 1 + 900**2 // 224**2
+    assert min(abs(np.linalg.det(view.affine[:, :2])) for view in drawn) >= 0.5**2
+
+
 def test_targets_tell_objects_from_known_unknown_and_ignored_ground():
     labels = [instance(1, 16, 24, 56, 48), instance(IGNORED, 100, 100, 140, 140)]
     labels += [instance(BACKGROUND, 160, 16, 200, 56), instance(0, 216, 180, 260, 220)]

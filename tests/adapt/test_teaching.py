@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from fsdet import Detector, Labels
-from fsdet.adapt import ground
+from fsdet.adapt import ground, recipe
 from fsdet.dense.encoder import Encoder
 from fsdet.errors import UserError
 from tests.tiny import DENSE
@@ -73,10 +73,39 @@ def test_teaching_again_encodes_only_what_is_new(pixels, tmp_path, monkeypatch):
     changed = Labels(pixels, [GOOD[0], [60, 120, 90, 150], [140, 120, 170, 150]], "tank")
     second = first.teach_again(changed, tmp_path / "2", coverage="partial")
     assert second.card.counts == {"tank": 3} and sum(encoded) == 4, "two views of each new box"
+    with pytest.raises(UserError, match="Go on from the newest"):
+        first.teach_again(changed, tmp_path / "3")
     with pytest.raises(UserError, match="takes labels of tank"):
         second.teach_again(Labels(pixels, GOOD, "ship"), tmp_path / "3")
     with pytest.raises(UserError, match="Use `adapt`"):
         Detector.load(tmp_path / "2" / "model.pth").teach_again(changed, tmp_path / "3")
+
+
+def test_teaching_again_forgets_a_dropped_image_and_a_deleted_box(pixels, tmp_path, monkeypatch):
+    shown, targets_for = [], recipe.targets_for
+    monkeypatch.setattr(recipe, "targets_for", lambda i, *r: shown.append(i) or targets_for(i, *r))
+    both = [Labels(pixels, GOOD, "tank"), Labels(pixels[::-1], GOOD, "tank")]
+    first = learn(both, tmp_path / "1")
+    paths = {item.box.path for view in shown for item in view if item.box}
+    views, shown[:] = len(shown) // 3, []
+    first.teach_again(Labels(pixels, GOOD[:1], "tank"), tmp_path / "2")
+    taught = {item.box.hull for view in shown for item in view if item.box and item.label == 0}
+    ignored = {item.box.hull for view in shown for item in view if item.box and item.label < 0}
+    assert len(paths) == 2 and 0 < len(shown) < views
+    assert taught == {tuple(GOOD[0])} and tuple(GOOD[1]) in ignored
+
+
+def test_an_added_class_cannot_change_how_the_old_ones_see_a_scene(tmp_path):
+    deep = np.random.default_rng(0).integers(4000, size=(400, 400, 5), dtype=np.uint16)
+    first = learn(Labels(deep, GOOD, "tank"), tmp_path / "1", bands=[1, 2, 3], scale=1)
+    long, keys = Labels(deep, [[10, 10, 390, 60]], "pier"), f"{DENSE} SOLVER.MAX_ITER 1".split()
+    for change in ({"bands": [4, 5, 4]}, {"stretch": [0, 2000]}):
+        with pytest.raises(UserError, match="would change what the classes"):
+            first.adapt(long, tmp_path / "2", options=keys, **change)
+    second = first.adapt(long, tmp_path / "2", options=keys, scale=1.02)
+    scene = np.zeros((100, 2600, 3), np.uint8)
+    assert second.plan(scene).passes[0] == first.plan(scene).passes[0]
+    assert len(second.plan(scene).passes) == 2
 
 
 def harbour(seed):
@@ -103,6 +132,7 @@ def test_five_upright_boxes_teach_turned_ones_with_the_real_encoder(tmp_path):
             raise
         pytest.skip("needs the encoder's weights")
     assert "finds 5 of the 5" in detector.report
+    assert "5 boxes were drawn upright" in detector.report and "No outline" not in detector.report
     pixels, boats = harbour(1)
     found, truth = detector.predict(pixels).to_shapely()[:, None], shapely.polygons(boats)
     ious = shapely.area(shapely.intersection(found, truth)) / shapely.area(
