@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 import fsdet
 from tools import make_env
@@ -148,3 +149,16 @@ def test_windows_is_sent_to_wsl2(monkeypatch):
     monkeypatch.delattr(make_env, "RECEIPT")
     with pytest.raises(SystemExit, match="WSL2"):
         make_env.main()
+
+
+def test_pip_and_conda_are_given_the_same_bounds(wheel):
+    info = zipfile.Path(wheel, f"fsdet-{fsdet.__version__}.dist-info/")
+    conda = [spec.replace("pytorch", "torch") for spec in make_env.read_specs("cpu")]
+    theirs = {one.name: one.specifier for one in map(Requirement, filter(is_bound, conda))}
+    for one in map(Requirement, filter(is_bound, PathDistribution(info).requires)):
+        if "opencv" not in one.name:  # conda's has another name
+            assert theirs[one.name.replace("-", "_")] == one.specifier
+
+
+def is_bound(spec):
+    return ">=" in spec

@@ -5,12 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+import torch
+
 from tests.tiny import DENSE, TINY
 
 ROOT = Path(__file__).resolve().parents[1]
 FEW = f"{DENSE} SOLVER.MAX_ITER 3 SOLVER.IMS_PER_BATCH 2 MODEL.DEVICE auto"
 
 
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="older ones have no devices in Python")
 def test_the_commands_run_on_a_second_device(scenes, tmp_path):
     data, base = f"--data {scenes}", f"--model {tmp_path}/base/model.pth"
     train, adapt = f"train {data} --novel airplane", f"adapt {data} --shots 1 --config-file"
