@@ -13,7 +13,7 @@ from fsdet.checkpoint.surgery import randinit, remove
 from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.errors import UserError
 from tests.data.samples import write_image, write_voc
-from tests.tiny import TINY
+from tests.tiny import TINY, fsdet
 
 BASE1, ALL1 = "nwpu_test_base1", "nwpu_test_all1"
 
@@ -108,3 +108,15 @@ def test_two_splits_are_refused_before_training(words):
     with pytest.raises(UserError, match=r"basketball, ground.* are .*airplane.*tenniscourt\. Use"):
         run(f"{words} OUTPUT_DIR tuned")
     assert not Path("tuned").exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["adapt --model all.pth --config-file tfa_fc", "adapt --model all.pth", "train"],
+)
+def test_the_commands_refuse_another_split_too(command, capsys):
+    base = ModelFile.load(Path("out/model.pth"))
+    randinit(base, base.held_out).save(Path("all.pth"))
+    options = f"{TINY} MODEL.WEIGHTS all.pth" if command == "train" else ""
+    assert fsdet(f"{command} --data nwpu_trainval_all2 --out tuned {options}") == 2
+    assert "Use one split" in capsys.readouterr().err and not Path("tuned").exists()

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from fsdet import Detector
+from fsdet.data.photos import is_drawn_on
 from fsdet.errors import UserError
 from tests.tiny import DENSE, fsdet
 
@@ -57,7 +58,7 @@ def test_the_default_path_runs_and_its_models_move_between_installs(
 
     found = Detector.load(tmp_path / "ours" / "model.pth").predict(image, min_score=0.001)
     assert len(found) == len(json.loads((tmp_path / "found.json").read_text())) > 0
-    assert Path(tmp_path / "demo" / "pictures" / "01.jpg").is_file()
+    assert is_drawn_on(tmp_path / "demo" / "pictures" / "01.jpg")
 
 
 def test_where_it_is_installed_only_an_rcnn_imports_it(scenes, tmp_path):

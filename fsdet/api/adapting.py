@@ -16,6 +16,7 @@ from fsdet.data.selection import without_unlabelled
 from fsdet.data.shots import draw_shots, read_shot_list
 from fsdet.data.stretch import asked_stretch
 from fsdet.errors import UserError
+from fsdet.evaluation.splits import check_split
 from fsdet.inference.planning import MAX_SCALE, MIN_SCALE
 from fsdet.options import with_bands, with_stretch
 
@@ -58,6 +59,8 @@ def adapt_to(
     cfg, dataset = read(boxes)
     if base is None and asks_for_oriented(dataset, boxes, config_file, options):
         cfg, dataset = read("oriented")
+    if base is not None:
+        check_split(base.name, base.classes, (*base.novel, *base.held_out), dataset)
     dataset = choose_shots(dataset, shots, seed, shot_list)
     relearn = [relearn] if isinstance(relearn, str) else relearn
     run: dict[str, Any] = {"resume": resume, "overwrite": overwrite, "memory": memory}

@@ -62,7 +62,8 @@ def demo(
     scores = detector.score(detector.detect_dataset(test), test)
     write_json(out / "scores.json", scores.to_json())
     for number, record in enumerate(_showcase(test, detector.classes), start=1):
-        save_picture(_compare(record, detector), out / "pictures" / f"{number:02}.jpg")
+        path = out / "pictures" / f"{number:02}.jpg"
+        save_picture(_compare(record, detector), path, is_drawn_on=True)
     return scores, out / "pictures"
 
 

@@ -85,7 +85,7 @@ def run_experiment(
 
 def _check_splits(cfg: CfgNode, training: Dataset, tests: Collection[Dataset]) -> None:
     """Before training, what scoring would refuse after it."""
-    if not (datasets := [one for one in (training, *tests) if one.split or one.novel]):
+    if not (datasets := [one for one in tests if one.split or one.novel]):
         return
     start = starting_model(cfg)
     for dataset in datasets:

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from fsdet.checkpoint.card import Imagery, ModelCard
 from fsdet.data.imagery import read_image
 from fsdet.data.in_memory import dataset_from_boxes
+from fsdet.data.label_checks import check_dataset
 from fsdet.data.loading import load_dataset
-from fsdet.data.records import Coverage, Dataset
+from fsdet.data.records import Coverage, Dataset, Misfit
 from fsdet.data.spelling import unify_spellings
 from fsdet.data.subsets import Purpose
 from fsdet.errors import UserError
@@ -38,6 +39,7 @@ class LabelOptions(TypedDict, total=False):
     class_field: str
     layer: str
     coverage: Coverage
+    misfit: Misfit
     rename: Mapping[str, str]
 
 
@@ -66,20 +68,26 @@ def to_dataset(
     """Arrays are saved in `folder`, since training and scoring read files."""
     if isinstance(data, str | Path):
         return load_dataset(data, purpose, boxes=card.boxes, **options)
-    if unused := sorted(options.keys() - {"coverage"}):
+    taken = {"coverage", "misfit"} if isinstance(data, Dataset) else {"coverage"}
+    if unused := sorted(options.keys() - taken):
         raise UserError(f"{unused[0]} is for labels that are read from files.")
     if options.get("coverage", "partial") not in ("partial", "complete"):
         raise UserError(f"The coverage must be partial or complete, not {options['coverage']!r}.")
     if not isinstance(data, Dataset):
         data = _from_arrays([data] if isinstance(data, Labels) else data, card, folder)
+    elif options.get("misfit") or not data.is_checked:  # a second check would alter a benchmark
+        data = check_dataset(data, options.get("misfit"))
+    data.refuse_fatal_problems()
     return replace(data, coverage=options.get("coverage", data.coverage))
 
 
 def _from_arrays(given: Sequence[Labels], card: ModelCard, folder: Path) -> Dataset:
-    records = {}
+    records, problems = {}, []
     for labels in given:
         path = _as_file(labels.image, card.imagery, folder)
-        (record,) = dataset_from_boxes(path, labels.boxes, labels.classes, boxes=card.boxes).records
+        one = dataset_from_boxes(path, labels.boxes, labels.classes, boxes=card.boxes)
+        (record,) = one.records
+        problems += one.problems
         if path.resolve() in records:
             raise UserError(f"{path} is given twice. Put all of its boxes in one `Labels`.")
         records[path.resolve()] = record
@@ -89,7 +97,8 @@ def _from_arrays(given: Sequence[Labels], card: ModelCard, folder: Path) -> Data
         for record in records.values():
             record["image_id"] = record["file_name"]
     source = "The given boxes"
-    return unify_spellings(Dataset(source, list(records.values()), (), card.boxes), source)
+    dataset = Dataset(source, list(records.values()), (), card.boxes, problems=problems)
+    return unify_spellings(dataset, source)
 
 
 def _as_file(image: str | Path | np.ndarray, imagery: Imagery, folder: Path) -> Path:

@@ -8,21 +8,19 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from fsdet.api.prediction_folder import ResultFolder
 from fsdet.checkpoint.card import ModelCard
 from fsdet.data.imagery import image_size, read_image
-from fsdet.data.photos import DRAWN_BY
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import Detections
 from fsdet.evaluation.label_files import LABEL_FORMATS, LabelFormatName, check_labels, write_labels
 from fsdet.evaluation.map_layers import MAP_SUFFIXES, layer_crs, refuse_taken, write_layer
 from fsdet.evaluation.results import RESULT_SUFFIXES, write_results
 from fsdet.evaluation.submissions import write_dota_task1, write_fair1m
-from fsdet.files import atomic_write, refuse_resume_with_overwrite
+from fsdet.files import refuse_resume_with_overwrite
 from fsdet.inference.planning import Plan
-from fsdet.report.pictures import PICTURE_SUFFIXES, draw
+from fsdet.report.pictures import PICTURE_SUFFIXES, draw, save_picture
 
 _LARGEST_PICTURE = 8192  # pixels a side
 
@@ -130,12 +128,5 @@ class Output:
 def write_picture(found: Detections, image: Path, plan: Plan, card: ModelCard, path: Path) -> None:
     pixels = read_image(image, plan.bands, plan.stretch, _LARGEST_PICTURE)
     polygons = found.polygons * np.divide(pixels.shape[1::-1], image_size(image))
-    picture = Image.fromarray(
-        draw(pixels, polygons, found.classes.tolist(), found.scores, card.novel)
-    )
-    tags = Image.Exif()
-    tags[ExifTags.Base.Software] = DRAWN_BY  # so that no later run searches it
-    with atomic_write(path) as stream:
-        picture.save(
-            stream, Image.registered_extensions()[path.suffix.lower()], quality=92, exif=tags
-        )
+    picture = draw(pixels, polygons, found.classes.tolist(), found.scores, card.novel)
+    save_picture(picture, path, is_drawn_on=True)

@@ -25,6 +25,7 @@ from fsdet.data.selection import is_trainable, without_classes
 from fsdet.data.zooms import Zoom
 from fsdet.engine.features import FeatureStore
 from fsdet.errors import UserError
+from fsdet.evaluation.splits import check_split
 from fsdet.modeling.hald.half import rate_multipliers
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,8 @@ def train(
     check_keeps(cfg.MODEL.WEIGHTS, out)
     dataset = without_classes(dataset, novel)
     start = starting_model(cfg)
+    if start is not None:
+        check_split(start.name, start.classes, (*start.novel, *start.held_out), dataset)
     if start is not None and start.classes:
         surgery.check_one_head(start)
         if new := new_classes(start, dataset.classes):

@@ -201,7 +201,11 @@ def _prj_text(path: Path) -> str:
 
 def read_area(path: Path, image: Path, layer: str | None = None) -> shapely.Geometry:
     """The part of `image` that a layer's polygons cover, in pixels. It may be empty."""
-    area = read_layer(path, layer, flag="--area-layer")
+    from fsdet.data.formats.kml import KML_SUFFIXES, read_kml
+
+    is_kml = path.suffix.lower() in KML_SUFFIXES and path.is_file()
+    read = read_kml if is_kml else read_layer
+    area = parse_file(path, lambda path: read(path, layer, flag="--area-layer"))
     if path.suffix.lower() in (".geojson", ".json"):
         parse_file(path, refuse_broken_features)
     place = require_georeference(image, f"the area {path}", area.crs)

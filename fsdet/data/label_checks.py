@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from fsdet.data.duplicates import drawn_twice
 from fsdet.data.formats.faults import FileFault, listing
@@ -11,6 +12,7 @@ from fsdet.data.formats.shapes import hull, is_outside, is_speck
 from fsdet.data.image_files import exif_orientation, image_exists, read_size
 from fsdet.data.records import Annotation, Dataset, Misfit, Problem, Record
 from fsdet.data.selection import distinct_objects, is_trainable
+from fsdet.errors import UserError
 
 # Resizing changes both sides. One side alone that is this little off is a slip, as in DIOR-R.
 _SLIP = 0.025
@@ -33,6 +35,7 @@ def check_dataset(
         keep_objects: Report copies and stray boxes, but do not take them out.
         is_published: As `keep_objects`, and stray boxes are not fatal, since nobody may mend them.
     """
+    check_misfit(misfit)
     keep_objects = keep_objects or (is_published and not misfit)
     problems = list(dataset.problems)
     records = []
@@ -49,7 +52,13 @@ def check_dataset(
         dataset,
         records=records if keep_objects else distinct,
         problems=list(dict.fromkeys(problems)),
+        is_checked=True,
     )
+
+
+def check_misfit(misfit: str | None) -> None:
+    if misfit not in (None, *get_args(Misfit)):
+        raise UserError(f"`misfit` must be scale, rotate or keep, not {misfit!r}.")
 
 
 def size_problem(record: Record, width: int, height: int) -> Problem | None:

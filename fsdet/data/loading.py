@@ -9,7 +9,7 @@ from typing import Any, get_args
 from fsdet.collector import collector_paused
 from fsdet.data.benchmarks import BENCHMARKS
 from fsdet.data.formats.base import Choices
-from fsdet.data.label_checks import check_dataset
+from fsdet.data.label_checks import check_dataset, check_misfit
 from fsdet.data.reading import read_labels
 from fsdet.data.records import BoxKindName, Coverage, Dataset, Misfit
 from fsdet.data.registered import NAME_FORM, parse_name, read_registered
@@ -49,8 +49,7 @@ def load_dataset(
         misfit: For labels of another size than their image: "scale" the boxes, "rotate" them by
             its EXIF tag, or "keep" them. With any of these, boxes outside it are left out.
     """
-    if misfit not in (None, *get_args(Misfit)):
-        raise UserError(f"`misfit` must be scale, rotate or keep, not {misfit!r}.")
+    check_misfit(misfit)
     if coverage not in (None, *get_args(Coverage)):
         raise UserError(f"The coverage must be partial or complete, not {coverage!r}.")
     if class_name is not None and not (class_name := " ".join(class_name.split())):

@@ -36,7 +36,7 @@ class Header(NamedTuple):
     orientation: int  # EXIF's, from 1 to 8, which GDAL ignores
     is_streamable: bool  # GDAL gives the same colours, without holding the whole image
     is_geotiff: bool
-    is_drawn_on: bool  # one of `predict`'s own pictures
+    is_drawn_on: bool  # a picture that `predict`, `inspect` or `demo` drew
 
     @property
     def is_turned(self) -> bool:
@@ -73,7 +73,7 @@ def is_turned(path: Path) -> bool:
 
 
 def is_drawn_on(path: Path) -> bool:
-    """Whether the file is one of `predict`'s own pictures."""
+    """Whether the file is a picture that `predict`, `inspect` or `demo` drew."""
     return (header := _header_if_any(path)) is not None and header.is_drawn_on
 
 

@@ -61,6 +61,7 @@ class Dataset:
     coverage: Coverage = "complete"  # partial: the images also hold objects without a label
     spare_images: tuple[str, ...] = ()  # rasters that a map layer may be about, but has nothing on
     only_turned: bool = False  # the files that were read give every object as a box with an angle
+    is_checked: bool = field(default=False, compare=False)  # against its images' headers
 
     def log_problems(self) -> None:
         for problem in self.problems[:_MAX_PROBLEMS_LOGGED]:

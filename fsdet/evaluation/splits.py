@@ -19,6 +19,8 @@ def check_split(model: str, classes: Sequence[str], novel: Sequence[str], datase
         return
     in_data = (*dataset.classes, *dataset.held_out)
     left_out = _keys(novel) & _keys(in_data)
+    if left_out == _keys(in_data):  # it had no base training, and so has no split
+        return
     if left_out and left_out == _keys(dataset.held_out):  # it trained on just these classes
         return
     lacking = _keys(dataset.classes) - _keys(classes) if classes else set()

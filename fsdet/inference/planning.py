@@ -19,6 +19,8 @@ from fsdet.data.zooms import Zoom, is_close, scale_for, scales_for
 from fsdet.errors import UserError
 
 MIN_SCALE, MAX_SCALE = 0.01, 16.0
+_MOST_SHRINKING = 5  # of an image taken whole: a photograph of 24 megapixels at 800 px just passes
+_LARGEST_CHIP = 2000  # pixels a side; a smaller image is no scene, however small a model likes it
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
         scale_x, scale_y = scales_for(Zoom(scale), path)
         scales = [(scale_x * multiple, scale_y * multiple) for multiple in tiling.tile_scales]
         if not tiling.tile_size:
+            if search.scale is None:
+                _check_shrinking(name, width, height, tiling)
             check_fits(name, *shown_size(width, height, View(), max(scales)))
         needed = min(max(card.zooms[one].overlap for one in names), tiling.tile_size * 3 // 4)
         overlap = max(tiling.tile_overlap, needed)
@@ -86,6 +90,17 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
         else:
             passes.append(Pass(tiles, places))
     return Plan(image, bands, search.area, passes, search.stretch or imagery.stretch)
+
+
+def _check_shrinking(name: str, width: int, height: int, imagery: Imagery) -> None:
+    """A scene that is shrunk to a photograph's size has no objects left to find."""
+    size = shown_size(width, height, View(imagery.short_side, imagery.max_side))
+    if max(width, height) > max(_LARGEST_CHIP, _MOST_SHRINKING * max(size)):
+        raise UserError(
+            f"{name} is {width}x{height}, and the model takes images whole, so it would see only "
+            f"{size[0]}x{size[1]} pixels. To search it in tiles, add INPUT.MIN_SIZE_TEST 0 "
+            "INPUT.TILE.SIZE 1024. If its objects are large enough to be shrunk, pass --scale 1."
+        )
 
 
 def _classes_by_pass(

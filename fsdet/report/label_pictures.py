@@ -57,7 +57,7 @@ def draw_labels(dataset: Dataset, folder: Path, bands: Sequence[int] = ()) -> li
     paths: list[Path] = []
     for record, window in progress_bar(_sample(views), desc="Drawing", unit="picture"):
         paths.append(_free_path(folder, record, window, paths))
-        save_picture(_picture(record, dataset.boxes, window, bands), paths[-1])
+        save_picture(_picture(record, dataset.boxes, window, bands), paths[-1], is_drawn_on=True)
     return paths
 
 

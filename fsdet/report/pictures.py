@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from fsdet.data.names import class_key
+from fsdet.data.photos import DRAWN_BY
 from fsdet.errors import UserError
 from fsdet.evaluation.detections import hulls
 from fsdet.files import atomic_write
@@ -96,13 +97,17 @@ def side_by_side(panels: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.hstack(columns)[:, :-_GAP].copy()
 
 
-def save_picture(picture: np.ndarray, path: Path) -> None:
-    """Write `picture` in the format that the suffix names."""
+def save_picture(picture: np.ndarray, path: Path, *, is_drawn_on: bool = False) -> None:
+    """Write `picture` as the suffix says. `predict` passes over one that is marked as drawn on."""
     suffix = path.suffix.lower()
     if suffix not in PICTURE_SUFFIXES:
         raise UserError(f"{path} is not a picture's name. End it in {', '.join(PICTURE_SUFFIXES)}.")
+    tags = Image.Exif()
+    tags[ExifTags.Base.Software] = DRAWN_BY
+    mark = {"exif": tags} if is_drawn_on else {}
     with atomic_write(path) as stream:
-        Image.fromarray(picture).save(stream, Image.registered_extensions()[suffix], quality=92)
+        kind = Image.registered_extensions()[suffix]
+        Image.fromarray(picture).save(stream, kind, quality=92, **mark)
 
 
 def _best_place(

@@ -7,10 +7,12 @@ import pytest
 import shapely
 from PIL import ExifTags, Image, ImageOps
 
+from fsdet.api.labels import Labels, to_dataset
 from fsdet.cli.main import main
 from fsdet.data.duplicates import MIN_IOU, drawn_twice
 from fsdet.data.image_checks import check_images
 from fsdet.data.in_memory import dataset_from_boxes
+from fsdet.data.label_checks import check_dataset
 from fsdet.data.loading import has_only_turned_boxes, load_dataset
 from fsdet.data.selection import class_counts
 from fsdet.errors import UserError
@@ -25,6 +27,7 @@ from tests.data.samples import (
     write_image,
     xml,
 )
+from tests.inference.blobs import blob_detector
 
 TABLE = "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,200,100,ship,10,20,50,60"
 
@@ -164,3 +167,20 @@ def test_upright_labels_among_or_beside_turned_ones_choose_nothing(tmp_path):
     assert has_only_turned_boxes(tmp_path)
     write(tmp_path / "Annotations" / "a.xml", xml(voc_object()))
     assert not has_only_turned_boxes(tmp_path)
+
+
+def test_labels_from_a_program_get_the_same_check_as_files(tmp_path):
+    def checked(data, **options):
+        return to_dataset(data, "train", blob_detector().card, tmp_path, options)
+
+    box, image = (10, 20, 50, 40), write_image(tmp_path / "a.jpg", (100, 50))
+    assert messages(checked(Labels(image, [box, box], "ship"))) == [
+        "objects that are listed again: 1"
+    ]
+    dataset = dataset_of({"a": [("ship", box)]})
+    dataset.records[0]["file_name"] = str(image)
+    with pytest.raises(UserError, match="is 100x50, but its labels say 200x100"):
+        checked(dataset)
+    assert objects(checked(dataset, misfit="scale")) == [("a", "ship", (5, 10, 25, 20))]
+    published = check_dataset(dataset_of({"b": [("ship", box)] * 2}), is_published=True)
+    assert len(objects(checked(published))) == 2

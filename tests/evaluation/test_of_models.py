@@ -26,6 +26,7 @@ MODELS = {
     "novel from scratch": (NOVEL, (), BASE),
     "imported base": (BASE, (), ()),
     "joint": (ALL, (), ()),
+    "dense alone": (ALL, ALL, ()),
 }
 
 
@@ -56,6 +57,7 @@ def test_a_model_is_scored_only_under_its_own_split(scored, model, part):
     ("model", "data", "asked", "novel"),
     [
         ("joint", "nwpu_test_all2", (), OTHER),
+        ("dense alone", "nwpu_test_all2", (), OTHER),
         ("tuned", "nwpu_test", (), NOVEL),
         ("tuned", "nwpu_test_all2", ("ship",), ("ship",)),
         ("novel from scratch", "nwpu_test_novel1", (), NOVEL),

@@ -17,6 +17,7 @@ from pyproj import Geod, Transformer
 
 from fsdet import Labels
 from fsdet.api.detector import Detector
+from fsdet.api.prediction_input import find_images
 from fsdet.data.georeference import read_area
 from fsdet.data.in_memory import dataset_from_boxes
 from fsdet.data.layers import read_layer
@@ -344,3 +345,32 @@ def test_results_convert_to_supervision():
     assert (converted.class_id.tolist(), converted["class_name"].tolist()) == ([1], ["tank"])
     assert (supervision.OrientedBoxAnnotator().annotate(scene.copy(), converted) != scene).any()
     assert len(found[:0].to_supervision()) == 0
+
+
+def test_an_area_may_be_a_kml_with_holes_and_folders(predict, capsys):
+    def ring(side, box):
+        points = shapely.get_coordinates(ground(*box))
+        degrees = Transformer.from_crs(UTM, 4326, always_xy=True).itransform(points)
+        text = " ".join(f"{x},{y},0" for x, y in degrees)
+        inside = f"<LinearRing><coordinates>{text}</coordinates></LinearRing>"
+        return f"<{side}BoundaryIs>{inside}</{side}BoundaryIs>"
+
+    shell, hole = ring("outer", (50, 50, 250, 250)), ring("inner", SHIP)
+    folders = [
+        f"<Folder><name>{name}</name><Placemark><Polygon>{rings}</Polygon></Placemark></Folder>"
+        for name, rings in (("whole", shell), ("holed", shell + hole))
+    ]
+    Path("area.kml").write_text(f"<kml><Document>{''.join(folders)}</Document></kml>")
+    for folder, count in (("whole", 1), ("holed", 0)):
+        assert predict(f"a.tif --area area.kml --area-layer {folder} --out {folder}.json") == 0
+        assert len(json.loads(Path(f"{folder}.json").read_text())) == count
+    assert predict("a.tif --area area.kml --area-layer other --out no.json") == 2
+    assert "area.kml: has no folder 'other'; choose with --area-layer" in capsys.readouterr().err
+
+
+def test_the_pictures_of_inspect_are_not_searched(predict):
+    write_geojson(Path("labels.geojson"), [ground(*SHIP)], **{"class": "ship"})
+    assert fsdet("inspect labels.geojson --images a.tif --out drawn") == 0
+    assert any(Path("drawn").glob("*.jpg"))
+    assert predict(". --out found.json") == 0
+    assert find_images([Path()], Path("found.json")) == [Path("a.tif")]

@@ -12,8 +12,8 @@ from fsdet import Detector, Labels
 from fsdet.data.zooms import Zoom, scale_for, scales_for
 from fsdet.errors import UserError
 from tests.inference.blobs import Blobs, blob_detector, boxes_of, paint
-from tests.rasters import GRID, ground, write_geojson, write_raster
-from tests.tiny import DENSE
+from tests.rasters import GRID, ground, noise, write_geojson, write_raster
+from tests.tiny import DENSE, fsdet
 
 SHIP, TANK = (20, 20, 60, 40), (80, 52, 100, 80)
 SCENE = paint(120, 100, [SHIP], [TANK])
@@ -129,3 +129,16 @@ def test_bands_chosen_for_a_multispectral_scene_leave_a_colour_one_alone(base_mo
         model.adapt(Labels(three, [SHIP], "crane"), tmp_path / "b", **once)
     model = base.adapt(Labels(three, [SHIP], "pier"), tmp_path / "c", bands=(3, 2, 1), **once)
     assert model.plan(three).bands == (3, 2, 1)
+
+
+def test_a_scene_is_not_shrunk_away_and_both_cures_work(base_model, tmp_path, capsys):
+    write_raster(tmp_path / "a.tif", noise(100, 2200))
+    command = f"predict --model {base_model} {tmp_path}/a.tif --out {tmp_path}/a.json --overwrite"
+    whole = "INPUT.TILE.SIZE 0 INPUT.MIN_SIZE_TEST 100 INPUT.MAX_SIZE_TEST"
+    assert fsdet(f"{command} {whole} 440") == 0
+    assert fsdet(f"{command} {whole} 200") == 2
+    message = capsys.readouterr().err
+    assert "a.tif is 2200x100" in message and "only 200x9 pixels" in message
+    tiles = message.split("in tiles, add ")[1].split(". ")[0]
+    assert fsdet(f"{command} {whole} 200 {tiles}") == 0
+    assert fsdet(f"{command} --scale 1 {whole} 200") == 0

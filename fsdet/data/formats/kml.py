@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,12 @@ from fsdet.data.formats.parsing import MAX_SET_BYTES, check_size, numbers, read_
 from fsdet.data.formats.xml_files import parse_xml
 from fsdet.data.layers import Layer
 
+KML_SUFFIXES = (".kml", ".kmz")
 _UNNAMED = re.compile(r"Untitled (Polygon|Path|Placemark)")  # Google Earth's default names
 _HTML = etree.HTMLParser(encoding="utf-8")
 
 
-def read_kml(path: Path, folder: str | None = None) -> Layer:
+def read_kml(path: Path, folder: str | None = None, flag: str = "--layer") -> Layer:
     """Every placemark, or those within the named folder. They are numbered from 1."""
     from pyproj import CRS
 
@@ -31,7 +33,7 @@ def read_kml(path: Path, folder: str | None = None) -> Layer:
     if folder is not None:
         names = sorted({name for mark in marks.values() for name in _folders(mark)})
         if folder not in names:
-            raise FileFault(f"has no folder {folder!r}; choose with --layer: {listing(names)}")
+            raise FileFault(f"has no folder {folder!r}; choose with {flag}: {listing(names)}")
         marks = {number: mark for number, mark in marks.items() if folder in _folders(mark)}
     shapes = np.empty(len(marks), dtype=object)
     for row, (number, mark) in enumerate(marks.items()):
@@ -62,18 +64,20 @@ def _folders(mark: etree._Element) -> list[str]:
 
 
 def _shape(mark: etree._Element) -> shapely.Geometry | None:
-    """The outer rings, and paths that end where they start. None for points and other lines."""
-    polygons = []
+    """The polygons, and paths that end where they start. None for points and other lines."""
+    shells: list[tuple[etree._Element, list]] = []
+    holes = defaultdict(list)  # by the <Polygon> that has them
     for line in mark.iter("{*}LinearRing", "{*}LineString"):
-        if line.getparent().tag.endswith("innerBoundaryIs"):
-            continue
         text = re.sub(r", +", ",", line.findtext("{*}coordinates", ""))
         points = [numbers(point.split(",")[:2]) for point in text.split()]
         is_ring = line.tag.endswith("LinearRing")
         if any(len(point) != 2 for point in points) or (is_ring and len(points) < 3):
             raise FileFault("<coordinates> must list three or more of longitude,latitude")
-        if is_ring or (len(points) > 3 and points[0] == points[-1]):
-            polygons.append(shapely.Polygon(points))
+        if (boundary := line.getparent()).tag.endswith("innerBoundaryIs") and is_ring:
+            holes[boundary.getparent()].append(points)
+        elif is_ring or (len(points) > 3 and points[0] == points[-1]):
+            shells.append((boundary.getparent(), points))
+    polygons = [shapely.Polygon(points, holes[owner]) for owner, points in shells]
     return shapely.MultiPolygon(polygons) if polygons else None
 
 

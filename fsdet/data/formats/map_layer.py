@@ -71,12 +71,12 @@ class MapLayer(LabelFormat):
         return list(images.values())
 
     def _read_layer(self, path: Path) -> "Layer":
-        from fsdet.data.formats.kml import read_kml
+        from fsdet.data.formats.kml import KML_SUFFIXES, read_kml
         from fsdet.data.layers import read_layer
 
         suffix = path.suffix.lower()
         check_size(path.stat().st_size, MAX_JSON_BYTES if suffix == ".gpkg" else MAX_SET_BYTES)
-        if suffix in (".kml", ".kmz"):
+        if suffix in KML_SUFFIXES:
             return read_kml(path, self.choices.layer)
         if suffix in (".geojson", ".json"):
             refuse_broken_features(path)
