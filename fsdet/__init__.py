@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fsdet.evaluation.detections import Detections
 
 __all__ = ["Detections", "Detector", "Labels"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {"Detections": "evaluation.detections", "Detector": "api.detector", "Labels": "api.labels"}
 

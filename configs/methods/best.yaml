@@ -8,3 +8,6 @@ SOLVER:
   WEIGHT_DECAY: 0.1
   AMP:
     ENABLED: true
+INPUT:
+  TILE:
+    OVERLAP: 128  # at least; it grows with the longest box
