@@ -21,7 +21,7 @@ test: env
 	$(BIN)/ruff check $(CODE)
 	$(BIN)/ruff format --check $(CODE)
 	$(BIN)/python -m mypy
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 stress: env
 	FUZZ_ROUNDS=1200 $(BIN)/python -m pytest tests/stress tests/data/test_fuzz.py tests/test_fuzz_inputs.py $(ARGS)

@@ -37,6 +37,7 @@ dependencies:
   - mypy=1.20
   - pip
   - pytest
+  - pytest-xdist
   - ruff=0.16
   - setuptools
   - types-pyyaml
