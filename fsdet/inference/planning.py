@@ -63,7 +63,7 @@ def plan_search(card: ModelCard, image: Path | np.ndarray, search: Search) -> Pl
     if search.stretch and not is_deep(image, bands):
         raise UserError(f"{name} has 8-bit colours, which are not stretched. Leave --stretch out.")
 
-    passes = []
+    passes: list[Pass] = []
     for tiling, scale, names in _classes_by_pass(card, path, search.scale):
         if not (wanted := [one for one in names if one in search.classes or not search.classes]):
             continue

@@ -42,7 +42,6 @@ NOT_RUN = {
     r": torchrun ": "needs two machines; engine/test_workers.py runs it on one",
     r"--slurm ": "needs a cluster",
     r"--jobs \d+$": "starts a dozen processes; sweep/test_running.py runs two workers",
-    r"-m tools\.benchmark": "is timed at full size, for minutes or hours",
     r"-m tools\.accuracy\.(partial_labels|tasks|resampling|turned_boxes) ": "needs real data",
     r"-m tools\.peers ": "needs MMRotate's own environment",
 }

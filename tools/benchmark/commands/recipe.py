@@ -70,10 +70,10 @@ def _teach_again(task: Task, bench: Bench, precision: str, keys: list[str]) -> R
         for path in (task.ten, task.thirty)
     )
     detector = Detector.learn(ten, bench.new_folder(), options=keys)
-    # Corrections lie where the first boxes do.
+    # The thirty include the ten. Corrections lie where the first boxes do.
     added = {record["file_name"]: record["annotations"] for record in more.records}
     records = [
-        record | {"annotations": record["annotations"] + added.get(record["file_name"], [])}
+        record | {"annotations": added.get(record["file_name"], record["annotations"])}
         for record in ten.records
     ]
     start = time.perf_counter()
