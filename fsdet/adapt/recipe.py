@@ -101,7 +101,8 @@ class Teacher:
             if rounds and (stage or not is_first):
                 self._pseudo_label(stage if is_first else rounds)
             hidden = held_out if stage == 0 else []
-            targets = [self._targets(view, dataset.coverage, set(hidden)) for view in self._views]
+            ignored = set(hidden)
+            targets = [self._targets(view, dataset.coverage, ignored) for view in self._views]
             length = steps * (stage + 1) // stages - done
             for losses in train(self.head, self._features, targets, length, cfg, self._generator):
                 on_step(done, steps, losses)
@@ -109,17 +110,18 @@ class Teacher:
             unseen += self._found(hidden)
 
         self.lessons += 1
-        counts = [class_counts(dataset)[name] for name in self.classes]
-        given = list(ground.objects)
+        by_name, given = class_counts(dataset), list(ground.objects)
+        counts = [by_name[name] for name in self.classes]
         lines = report(self.classes, counts, given, self._found(given), held_out, unseen)
+        if self.head.oriented:
+            lines += angle_report(list(ground.objects.values()))
         return Taught(
             entry=self._entry | {"CLASS_COUNTS": counts, "NOVEL_CLASSES": self.classes},
             weights={name: value.clone() for name, value in self.head.state_dict().items()},
             zooms=self.zooms,
             thresholds=dict.fromkeys(self.classes, self._threshold),
             steps=steps,
-            report=lines
-            + (angle_report(list(ground.objects.values())) if self.head.oriented else []),
+            report=lines,
         )
 
     def _boxes_of(self, label: int) -> list[Box]:
